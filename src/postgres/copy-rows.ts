@@ -18,6 +18,8 @@ export interface CopiedColumn {
   readonly source: SourceColumn;
   /** What its values are decoded to. */
   readonly type: Type;
+  /** The user chose the type, which allows a value to be rounded or rejected. */
+  readonly fixed?: boolean | undefined;
 }
 
 export interface CopiedRows {
@@ -148,7 +150,9 @@ export async function* copyRows(
   columns: readonly CopiedColumn[],
   choice: RowChoice,
 ): AsyncGenerator<CopiedRows> {
-  const decoders = columns.map(({ source, type }) => new ColumnDecoder(source.type, type, { preferBinary: true }));
+  const decoders = columns.map(
+    ({ source, type, fixed }) => new ColumnDecoder(source.type, type, { preferBinary: true, fixed }),
+  );
   const list = columns.map(({ source }, i) =>
     decoders[i]!.binary ? quoteName(source.name) : printed(quoteName(source.name)),
   );

@@ -1,5 +1,6 @@
 import { asDecimal, decimalType, isList, type PrimitiveType, promotes, type Type } from "../format/index.js";
 import type { SourceColumn, SourceType } from "./shape.js";
+import type { Extent } from "./values/extent.js";
 
 export const OID = {
   bool: 16,
@@ -85,6 +86,36 @@ export function mappedType(source: SourceType, inKey: boolean): Type {
       : (SCALARS.get(source.baseOid) ?? "string");
   if (!source.array) return element;
   return source.array.dimensions > 1 ? "string" : listOf(element);
+}
+
+/**
+ * The scale lies midway between the least and the most that would do. Each move then halves the digits that are to spare,
+ * so a column moves five times at most before it is a string, whatever the order of its values.
+ */
+function fittedType(usual: Type, { integerDigits, fractionDigits, needsText }: Extent): Type {
+  const decimal = asDecimal(isList(usual) ? usual.element : usual);
+  const spare = MAX_PRECISION - integerDigits - fractionDigits;
+  if (needsText || (decimal && spare < 0)) return "string";
+  if (!decimal || (fractionDigits <= decimal.scale && integerDigits <= decimal.precision - decimal.scale)) return usual;
+  const moved = decimalType(MAX_PRECISION, fractionDigits + Math.floor(spare / 2));
+  return isList(usual) ? listOf(moved) : moved;
+}
+
+/**
+ * How to decode a column whose type the user has left open, given the united `misfits` of all that was decoded so far.
+ * Values that did fit were not measured, and may not fit the new type. Reading all values thus settles it in three passes.
+ */
+export function fittedColumn(
+  column: SourceColumn,
+  inKey: boolean,
+  extent: Extent | undefined,
+): { readonly source: SourceColumn; readonly type: Type } {
+  const usual = mappedType(column.type, inKey);
+  return {
+    // WKT drops the SRID, which could make two keys one.
+    source: asDecoded(column, inKey || extent?.needsText === true),
+    type: extent ? fittedType(usual, extent) : usual,
+  };
 }
 
 /** Whether `types:` may ask for this lake type. A key must stay exact. */

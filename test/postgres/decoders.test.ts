@@ -8,10 +8,13 @@ import {
   copyRows,
   type DecodedColumn,
   describeTables,
+  type Extent,
+  fittedColumn,
   INSERT,
   inputOf,
   mappedType,
   RowChangeReader,
+  uniteExtents,
 } from "../../src/postgres/index.js";
 import { startPostgres, type TestPostgres } from "../support/postgres.js";
 import { canonicalRows, canonicalValue, PINNED_SETTINGS } from "../support/source-oracle.js";
@@ -79,7 +82,8 @@ test.each(VALUES)("COPY, the stream and Postgres agree on values of %s", async (
         texts.filter((text) => text === null).length + rejects.length,
       );
     }
-    const [copyNotes, streamNotes] = [fromCopy, fromStream].map(({ rounded, clamped, rejects }) => ({
+    const [copyNotes, streamNotes] = [fromCopy, fromStream].map(({ rounded, clamped, rejects, misfits }) => ({
+      misfits,
       rounded,
       clamped,
       rejects: sorted(rejects.map(({ value, reason }) => [value, reason])),
@@ -108,4 +112,59 @@ test("roundings, infinities and rejects are counted as Postgres counts them", as
       { clamped: 2, rejects: [] },
     ],
   ]);
+});
+
+const NUMERIC = { oid: 1700, modifier: -1, sql: "numeric", baseOid: 1700, baseModifier: -1 };
+
+/** The types that a column goes through while it reads each group of values in turn, until all of them fit. */
+function moves(groups: readonly (readonly string[])[], type: object = {}) {
+  const column = { attnum: 1, name: "v", notNull: false, streamed: true, type: { ...NUMERIC, ...type } };
+  let extent: Extent | undefined;
+  const types = [fittedColumn(column, false, extent).type];
+  for (let read = 1; read <= groups.length && types.length < 20; ) {
+    const decoder = new ColumnDecoder(column.type, types.at(-1)!);
+    for (const text of groups.slice(0, read).flat()) {
+      const places = Int32Array.of(0, text.length);
+      decoder.append({ input: inputOf(Buffer.from(text)), places, columnCount: 1, rowCount: 1 }, 0);
+    }
+    const { misfits, rounded, rejects } = decoder.finish();
+    expect(misfits !== undefined).toBe(rounded + rejects.length > 0);
+    if (misfits) {
+      extent = uniteExtents(extent, misfits);
+      types.push(fittedColumn(column, false, extent).type);
+    } else read++;
+  }
+  return types.map((each) => (typeof each === "string" ? each : `list of ${each.type === "list" && each.element}`));
+}
+
+test.each([
+  [["1.5", "-1.500000000000000000000000"], {}, "decimal(38, 18)"],
+  [["0.66666666666666666667"], {}, "decimal(38, 29)"],
+  [["0.66666666666666666667", "100000000000000000"], {}, "decimal(38, 20)"],
+  [["0.66666666666666666667", "1000000000000000000"], {}, "string"],
+  [["-150000000000000000000"], {}, "decimal(38, 8)"],
+  [["-Infinity"], {}, "string"],
+  [["[100:101]={NULL,0.0000000000000000004}"], { array: { dimensions: 1, delimiter: "," } }, "list of decimal(38, 28)"],
+  [["{{1},{2}}"], { array: { dimensions: 1, delimiter: "," } }, "string"],
+  [["294276-01-01 00:00:00"], { baseOid: 1114 }, "string"],
+  [["infinity"], { baseOid: 1114 }, "timestamp"],
+])("a column with %j settles on its type", (texts, type, settled) => {
+  expect(moves([texts], type).at(-1)).toBe(settled);
+});
+
+test("a column settles in three passes, never moves back, and is a decimal whenever one holds all its values", () => {
+  const digits = fc.tuple(fc.nat(39), fc.nat(39), fc.nat(3));
+  const lopsided = digits.map(([a, b, kind]) => [kind === 0 ? 0 : kind === 1 ? a >> 1 : a, kind >= 2 ? 0 : b] as const);
+  fc.assert(
+    fc.property(fc.array(lopsided, { minLength: 1, maxLength: 12 }), (sizes) => {
+      const texts = sizes.map(([whole, fraction]) => `${"9".repeat(whole) || "0"}.${"9".repeat(fraction)}0`);
+      const needed = Math.max(...sizes.map(([whole]) => whole)) + Math.max(...sizes.map(([, fraction]) => fraction));
+      const [atOnce, oneByOne] = [moves([texts]), moves(texts.map((text) => [text]))];
+      expect(atOnce.length).toBeLessThanOrEqual(3);
+      expect(oneByOne.length).toBeLessThanOrEqual(7);
+      expect(new Set(oneByOne).size).toBe(oneByOne.length);
+      for (const types of [atOnce, oneByOne]) expect(types.at(-1) === "string").toBe(needed > 38);
+    }),
+    { seed: SEED, numRuns: 500 },
+  );
 });

@@ -1,6 +1,7 @@
 import { type Column, ColumnBuilder } from "../../columns/index.js";
 import { type Type, typeName } from "../../format/index.js";
 import type { SourceType } from "../shape.js";
+import { OID } from "../type-mapping.js";
 import {
   CLAMPED,
   type Decoder,
@@ -13,6 +14,7 @@ import {
   SEVERAL_DIMENSIONS,
   UNKNOWN_GEOMETRY,
 } from "./decoder.js";
+import { type Extent, numericExtent, TEXT_EXTENT, uniteExtents } from "./extent.js";
 import { type BinaryFormat, binaryFormat } from "./from-binary.js";
 import { textDecoder } from "./from-text.js";
 
@@ -37,6 +39,15 @@ export interface DecodedColumn {
   /** Infinite dates and times, which became the first or last instant of the years 1 to 9999. */
   readonly clamped: number;
   readonly rejects: readonly Reject[];
+  /** What the rounded and rejected values need, unless the type is fixed. `fittedColumn` gives a type that has it. */
+  readonly misfits?: Extent | undefined;
+}
+
+export interface DecoderOptions {
+  readonly preferBinary?: boolean;
+  readonly expectedRows?: number;
+  /** The user chose the type, so the values that do not fit it are not measured. */
+  readonly fixed?: boolean | undefined;
 }
 
 /** Gathers one column from any number of `Cells`, and keeps count of the values that did not arrive as they were. */
@@ -44,12 +55,15 @@ export class ColumnDecoder {
   /** Set if the cells must be in Postgres's binary format, rather than text. */
   readonly binary: BinaryFormat | undefined;
   private readonly decode: Decoder;
+  private readonly measure: ((text: string) => Extent) | undefined;
   private out: ColumnBuilder;
+  private misfits: Extent | undefined;
   private rounded = 0;
   private clamped = 0;
   private rejects: Reject[] = [];
 
-  constructor(source: SourceType, type: Type, options: { preferBinary?: boolean; expectedRows?: number } = {}) {
+  constructor(source: SourceType, type: Type, options: DecoderOptions = {}) {
+    if (!options.fixed) this.measure = source.baseOid === OID.numeric ? numericExtent : () => TEXT_EXTENT;
     this.binary = options.preferBinary ? binaryFormat(source, type) : undefined;
     this.decode = this.binary?.decode ?? textDecoder(source, type);
     this.out = new ColumnBuilder(type, options.expectedRows);
@@ -73,27 +87,33 @@ export class ColumnDecoder {
 
   /** The rows so far. To append more, `restart`. */
   finish(): DecodedColumn {
-    const { out, rounded, clamped, rejects } = this;
-    return { column: out.finish(), rounded, clamped, rejects };
+    const { out, rounded, clamped, rejects, misfits } = this;
+    return { column: out.finish(), rounded, clamped, rejects, misfits };
   }
 
   /** Makes room for about as many rows again, which `inPlace` overwrite the finished ones. */
   restart(inPlace: boolean): void {
     const { type, length, values, offsets } = this.out.finish();
-    [this.rounded, this.clamped, this.rejects] = [0, 0, []];
+    [this.rounded, this.clamped, this.rejects, this.misfits] = [0, 0, [], undefined];
     if (inPlace) this.out.truncate(0);
     else this.out = new ColumnBuilder(type, Math.ceil(length * 1.05));
     if (offsets && typeof type === "string") this.out.reserve(Math.ceil(values.length * 1.05));
   }
 
   private note(outcome: Outcome, input: Input, start: number, end: number): void {
+    if (outcome !== CLAMPED && this.measure)
+      this.misfits = uniteExtents(this.misfits, this.measure(this.textOf(input, start, end)));
     if (outcome === ROUNDED) this.rounded++;
     else if (outcome === CLAMPED) this.clamped++;
     else {
-      const value = this.binary?.print?.(input, start, end) ?? input.bytes.toString("utf8", start, end);
+      const value = this.textOf(input, start, end);
       this.rejects.push({ row: this.out.length, value, reason: reasonFor(outcome, typeName(this.out.type)) });
       this.out.appendNull();
     }
+  }
+
+  private textOf(input: Input, start: number, end: number): string {
+    return this.binary?.print?.(input, start, end) ?? input.bytes.toString("utf8", start, end);
   }
 }
 
