@@ -31,7 +31,7 @@ export interface Listing {
 
 export interface MirroredTable {
   readonly name: string;
-  readonly state: "streaming" | "copying" | "stopped";
+  readonly state: "streaming" | "copying" | "held" | "stopped";
   readonly reason: string | undefined;
   readonly copy:
     | {

@@ -18,6 +18,7 @@ function statusOf(name: string, condition: QueryCondition): MirrorStatus {
     name,
     state,
     healthy: state === "copying" || state === "streaming",
+    problems: state === "copying" || state === "streaming" ? [] : [{ cause: error ?? `It is ${state}.` }],
     position: undefined,
     lagSeconds: asOfMs && Math.round(Math.max(0, Date.now() - asOfMs) / 100) / 10,
     lagBytes: undefined,

@@ -1,4 +1,4 @@
-import type { Log } from "../base/index.js";
+import type { Log, Problem } from "../base/index.js";
 import type { Catalog } from "../catalog/index.js";
 import type { StorageConfig } from "../storage/index.js";
 
@@ -80,7 +80,8 @@ export interface CopyProgress {
 export interface TableStatus {
   /** As the source names it, with its schema. */
   readonly name: string;
-  readonly state: "streaming" | "copying" | "stopped";
+  /** `held` has live rows, but its plain name waits at an older version. */
+  readonly state: "streaming" | "copying" | "held" | "stopped";
   /** Why it is being copied, or why it stopped and what to do. */
   readonly reason: string | undefined;
   readonly copy: CopyProgress | undefined;
@@ -91,8 +92,11 @@ export interface MirrorStatus {
   readonly name: string;
   /** `new` has no slot yet; `stopped` has one but no process; `failing` has a process that keeps retrying. */
   readonly state: "new" | "stopped" | "copying" | "streaming" | "paused" | "failing";
+  /** It has no problems. */
   readonly healthy: boolean;
+  readonly problems: readonly Problem[];
   readonly position: string | undefined;
+  /** The age of the oldest source change that readers may not see yet. Undefined where Lake cannot tell. */
   readonly lagSeconds: number | undefined;
   readonly lagBytes: number | undefined;
   readonly slot: string | undefined;

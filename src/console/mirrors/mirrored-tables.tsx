@@ -7,8 +7,8 @@ import { Empty, Message } from "../parts/notices.js";
 import type { Listing, MirroredTable, MirrorInfo } from "../wire.js";
 
 const MOST_SHOWN = 12;
-const URGENCY = ["stopped", "copying", "streaming"];
-const TONES = { stopped: "bad", copying: "busy", streaming: "good" } as const;
+const URGENCY = ["stopped", "held", "copying", "streaming"];
+const TONES = { stopped: "bad", held: "warn", copying: "busy", streaming: "good" } as const;
 
 function Progress({ copy }: { readonly copy: NonNullable<MirroredTable["copy"]> }): JSX.Element {
   const { done, rows, rowsPerSecond, secondsLeft } = copy;

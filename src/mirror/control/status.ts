@@ -54,8 +54,15 @@ export async function mirrorStatus(config: MirrorConfig, { catalog }: MirrorCont
   const working = isRunning && !stored.error && !isPaused;
   const behindSinceMs = working || lagBytes === 0 ? health.behindSinceMs : progress?.asOfMs;
   const busy = !progress || progress.reconciled === "0/0" || tables.some((table) => table.state === "copying");
+  const problems = [
+    ...(isPaused ? ["It is paused."] : !isRunning ? ["No process runs it."] : []),
+    ...(stored.error ? [stored.error] : []),
+    ...alarms,
+    ...tables.flatMap(({ name, state, reason }) => (state === "stopped" ? [`${name}: ${reason}`] : [])),
+  ].map((cause) => ({ cause }));
   return {
     name: config.name,
+    problems,
     state: isPaused
       ? "paused"
       : !isRunning
@@ -67,7 +74,7 @@ export async function mirrorStatus(config: MirrorConfig, { catalog }: MirrorCont
           : busy
             ? "copying"
             : "streaming",
-    healthy: working && alarms.length === 0 && tables.every((table) => table.state !== "stopped"),
+    healthy: problems.length === 0,
     position: progress?.position,
     lagSeconds: progress && Math.round(Math.max(0, Date.now() - (behindSinceMs ?? Infinity)) / 100) / 10,
     lagBytes,

@@ -15,7 +15,7 @@ interface Figure<Status> {
 }
 
 const MIRROR_STATES = ["new", "stopped", "copying", "streaming", "paused", "failing"];
-const TABLE_STATES: readonly TableStatus["state"][] = ["streaming", "copying", "stopped"];
+const TABLE_STATES: readonly TableStatus["state"][] = ["streaming", "copying", "held", "stopped"];
 
 function figure<Status>(name: string, help: string, value: (status: Status) => Sample[0]): Figure<Status> {
   return { name, help, samples: (status) => [[value(status)]] };
