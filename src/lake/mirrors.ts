@@ -48,6 +48,7 @@ function queryConfig(lake: LakeConfig, name: string, settings: QuerySettings): Q
     watermark,
     key,
     lookback,
+    reconcile: settings.reconcile ?? true,
     refreshIntervalMs: settings.refresh_interval,
     parallelCopies: settings.parallel_copies,
     places: { query: at("query"), to: at("to"), watermark: at("watermark"), key: at("key"), lookback: at("lookback") },

@@ -1,26 +1,39 @@
-import { isLakeError } from "../base/index.js";
+import { formatDuration, isLakeError, type Problem } from "../base/index.js";
 import { displayName } from "../catalog/index.js";
 import { type QueryCondition, type QueryConfig, QueryMirror } from "../feeds/index.js";
 import { type Finding, type MirrorContext, type MirrorStatus, pauseMirror, resumeMirror } from "../mirror/index.js";
 import { describeTally } from "../system-tables/index.js";
 import type { Mirror } from "./mirror.js";
 
-function stateOf({ isPaused, isRunning, asOfMs, error, isCopying }: QueryCondition): MirrorStatus["state"] {
+function stateOf({ isPaused, isRunning, isFilled, error, isCopying }: QueryCondition): MirrorStatus["state"] {
   if (isPaused) return "paused";
-  if (!isRunning) return asOfMs === undefined ? "new" : "stopped";
-  return error ? "failing" : isCopying || asOfMs === undefined ? "copying" : "streaming";
+  if (!isRunning) return isFilled ? "stopped" : "new";
+  return error ? "failing" : isCopying || !isFilled ? "copying" : "streaming";
+}
+
+function problemsOf(name: string, { isPaused, isRunning, error, deadlineMs = Infinity }: QueryCondition): Problem[] {
+  const problems: Problem[] = error ? [{ cause: error }] : [];
+  if (isPaused) problems.push({ cause: "It is paused.", fix: `\`lake resume ${name}\` lets it go on.` });
+  else if (!isRunning) problems.push({ cause: "No process is running it.", fix: "Start `lake run`." });
+  else if (Date.now() > deadlineMs)
+    problems.push({
+      cause: `Its refresh hangs, and is ${formatDuration(Date.now() - deadlineMs)} overdue.`,
+      fix: "Look for its query in pg_stat_activity. If that is ended, or `lake run` restarted, Lake tries again.",
+    });
+  return problems;
 }
 
 function statusOf(name: string, condition: QueryCondition): MirrorStatus {
-  const { asOfMs, tallies, error } = condition;
-  const [state, table] = [stateOf(condition), displayName(condition.table)];
+  const { tallies, error } = condition;
+  const [state, table, problems] = [stateOf(condition), displayName(condition.table), problemsOf(name, condition)];
+  const completeAtMs = condition.isCopying ? undefined : condition.completeAtMs;
   return {
     name,
     state,
-    healthy: state === "copying" || state === "streaming",
-    problems: state === "copying" || state === "streaming" ? [] : [{ cause: error ?? `It is ${state}.` }],
+    healthy: problems.length === 0,
+    problems,
     position: undefined,
-    lagSeconds: asOfMs && Math.round(Math.max(0, Date.now() - asOfMs) / 100) / 10,
+    lagSeconds: completeAtMs && Math.round(Math.max(0, Date.now() - completeAtMs) / 100) / 10,
     lagBytes: undefined,
     slot: undefined,
     slotBytes: undefined,

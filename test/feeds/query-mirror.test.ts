@@ -1,7 +1,11 @@
+import type { Socket } from "node:net";
 import fc from "fast-check";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { explain, sleep } from "../../src/base/index.js";
+import { digestRows, digestSql } from "../../src/feeds/queries/digest.js";
+import { QueryState } from "../../src/feeds/queries/state.js";
 import { parseConfig } from "../../src/lake/index.js";
+import { Connection, copyRows, describeQuery, mappedType } from "../../src/postgres/index.js";
 import { until } from "../support/lake.js";
 import { startPostgres, type TestPostgres } from "../support/postgres.js";
 import { FeedLake } from "./feed-lake.js";
@@ -14,7 +18,9 @@ const UPSERT = { query: "SELECT id, name, at FROM users; -- all of them", waterm
 let postgres: TestPostgres;
 beforeAll(async () => {
   postgres = await startPostgres({ wal_level: "replica" });
-  await (await postgres.createDatabase()).sql("CREATE ROLE reader LOGIN IN ROLE pg_read_all_data");
+  await (await postgres.createDatabase()).sql(
+    "CREATE ROLE reader LOGIN IN ROLE pg_read_all_data; ALTER ROLE reader SET default_transaction_read_only = on",
+  );
 });
 afterAll(() => postgres.stop());
 
@@ -166,8 +172,8 @@ test("a changed query doubles no appended row, and spares those that the source 
   expect([await feed.table(), await feed.rows("moved.u")]).toEqual([undefined, ["NULL|10|1", "x|20g|2", "x|30g|3"]]);
 });
 
-test("verify finds what a watermark cannot see, and resync mends it", async () => {
-  const { db, feed, sync } = await mirrored(USERS, UPSERT);
+test("without reconcile, verify finds what a watermark cannot see, and resync mends it", async () => {
+  const { db, feed, sync } = await mirrored(USERS, { ...UPSERT, reconcile: false });
   await db.sql("INSERT INTO users VALUES (3, 'Cy', now())").then(sync);
   await db.sql("DELETE FROM users WHERE id = 1; UPDATE users SET name = 'Bob' WHERE id = 2");
   const [{ differences }] = (await feed.mirror.verify([], NEVER)) as [{ differences: unknown }];
@@ -177,6 +183,138 @@ test("verify finds what a watermark cannot see, and resync mends it", async () =
   ]);
   expect(await feed.mirror.resync([], NEVER)).toBe("done");
   expect(await feed.mirror.verify([], NEVER)).toMatchObject([{ sourceRows: 2, missingRows: 0, extraRows: 0 }]);
+});
+
+test.each([["id"], [["name", "id"]]])("deletes, late rows and late updates reach a table keyed by %j", async (key) => {
+  const rows = `CREATE TABLE users AS SELECT i AS id, 'n' || i AS name, 0 AS v, now() - i * interval '1h' AS at
+    FROM generate_series(1, 1500) i`;
+  const { db, feed, sync } = await mirrored(rows, { query: "TABLE users", watermark: "at", key });
+  await sync();
+  await feed.alter("ALTER TABLE t ADD COLUMN own VARCHAR");
+  await feed.alter("UPDATE t SET own = 'kept' WHERE id = 700");
+  const statements = [
+    "DELETE FROM users WHERE id BETWEEN $1 AND $1 + 3 AND id <> 700",
+    "UPDATE users SET v = v + 1 WHERE id IN ($1, 700)",
+    "UPDATE users SET v = v + 1, at = now() WHERE id = $1",
+    "UPDATE users SET id = -id WHERE id = $1",
+    "INSERT INTO users SELECT max(id) + $1, 'late', 0, '2000-01-01Z' FROM users",
+  ];
+  for (const places of fc.sample(fc.tuple(...statements.map(() => fc.integer({ min: 1, max: 600 }))), {
+    seed: 7,
+    numRuns: 3,
+  })) {
+    for (const [at, statement] of statements.entries()) await db.sql(statement, [places[at]]);
+    await sync();
+    const expected = await db.sql(
+      "SELECT concat_ws('|', id, name, v, CASE id WHEN 700 THEN 'kept' ELSE 'NULL' END) AS row FROM users",
+    );
+    expect(await feed.rows("t", ["id", "name", "v", "own"])).toEqual(expected.map(({ row }) => row).sort());
+  }
+  await db.sql("TRUNCATE users").then(sync);
+  expect(await feed.rows()).toEqual([]);
+});
+
+test.each(["id", "name"])("reconciling by %s reads few of a large table's rows", async (key) => {
+  const rows = "CREATE TABLE n AS SELECT i AS id, md5(i::text) AS name, i AS w FROM generate_series(1, 30000) i";
+  const { db, feed, sync } = await mirrored(rows, { query: "TABLE n", watermark: "w", lookback: 10, key });
+  await sync();
+  await db.sql("DELETE FROM n WHERE id = 9000; UPDATE n SET w = w + 30000 WHERE id % 300 = 1");
+  const received: number[] = [];
+  const { close } = Connection.prototype;
+  const spy = vi.spyOn(Connection.prototype, "close").mockImplementation(function (this: Connection) {
+    received.push((this.socket as Socket).bytesRead);
+    return close.call(this);
+  });
+  onTestFinished(() => spy.mockRestore());
+  await sync();
+  expect((await feed.rows()).length).toBe(29_999);
+  // The whole result takes 1.8 MB.
+  expect(received).toEqual([expect.toSatisfy((bytes: number) => bytes > 5000 && bytes < 100_000)]);
+});
+
+test("Postgres and Lake give a row the same digest, and different rows different ones", async () => {
+  const samples = {
+    bool: ["t", "f"],
+    int2: ["-1", "0"],
+    int8: ["-9223372036854775808", "4294967297"],
+    oid: ["4294967295"],
+    float4: ["0.1", "NaN", "-0", "0"],
+    float8: ["1e-320", "-Infinity", "NaN"],
+    "numeric(9,2)": ["100", "-0.50", "0", "10.01"],
+    numeric: ["0.000000000000000001", "1200"],
+    date: ["0044-03-15 BC", "infinity", "-infinity"],
+    timestamp: ["1969-12-31 23:59:59.999999", "infinity"],
+    timestamptz: ["2024-01-02 03:04:05+06", "-infinity"],
+    uuid: ["123e4567-e89b-12d3-a456-426614174000"],
+    bytea: ["\\x", "\\x00ff"],
+    text: ["", "é".repeat(2000)],
+    "char(3)": ["a"],
+    inet: ["10.0.0.1"],
+    jsonb: ['{"a": 1.0}'],
+    interval: ["1 day"],
+    "int[]": ["{}", "{NULL}", "{1,2}"],
+    "text[]": ['{"",ab}', "{a,b}"],
+    "numeric(4,1)[]": ["{1.0,2.5}"],
+    "date[]": ["{infinity}"],
+    "pg_am[]": ['{"(1,a,-,t)"}'],
+  };
+  await Connection.use(postgres.url((await postgres.createDatabase()).name, "reader"), async (db) => {
+    for (const [type, texts] of Object.entries(samples)) {
+      const query = `SELECT * FROM (VALUES ${texts.map((text) => `('${text}'::${type})`)}, (NULL)) t(item)`;
+      const columns = (await describeQuery(db, query)).map((source) => ({
+        source,
+        type: mappedType(source.type, false),
+      }));
+      const theirs = await db.query<{ digest: string }>(`SELECT ${digestSql(columns)} AS digest FROM (${query}) q`);
+      const ours: number[] = [];
+      for await (const rows of copyRows(db, { query }, columns, {}))
+        ours.push(...digestRows([rows.columns[0]!.column], rows.length));
+      expect([type, ours, new Set(ours).size]).toEqual([
+        type,
+        theirs.map(({ digest }) => Number(digest)),
+        texts.length + 1,
+      ]);
+    }
+  });
+});
+
+test("a running mirror reconciles unasked", async () => {
+  const { db, feed, sync } = await mirrored(USERS, { ...UPSERT, refresh_interval: "100ms" });
+  await sync();
+  await db.sql("DELETE FROM users WHERE id = 1");
+  const stopping = new AbortController();
+  const running = feed.mirror.run({ signal: stopping.signal, until: "stopped" });
+  await until("the delete", async () => (await feed.rows()).length === 1);
+  stopping.abort();
+  await running;
+  expect(await feed.rows("t", ["name"])).toEqual(["Bo"]);
+});
+
+test("a mirror is unhealthy while its query hangs, and from a failure until a refresh commits", async () => {
+  const gate = "CREATE TABLE gate AS SELECT 0 AS divisor";
+  const query = `SELECT 6 / divisor AS n FROM gate
+    WHERE pg_advisory_lock_shared(length(set_config('lock_timeout', '0', true)))::text = ''`;
+  const { db, feed, sync } = await mirrored(gate, { query });
+  await expect(sync()).rejects.toThrow(/division by zero/);
+  await db.sql("UPDATE gate SET divisor = 2");
+  const blocker = await db.connect();
+  await blocker.query("SELECT pg_advisory_lock(1)");
+  const stopping = new AbortController();
+  const running = feed.mirror.run({ signal: stopping.signal, until: "stopped" });
+  await until("the query to wait", async () => (await db.sql("SELECT FROM pg_locks WHERE NOT granted")).length > 0);
+  const causes = async () => (await feed.mirror.status()).problems.map(({ cause }) => cause);
+  expect(await feed.mirror.status()).toMatchObject({ healthy: false, lagSeconds: undefined });
+  expect(await causes()).toEqual([expect.stringMatching(/division by zero/)]);
+  const state = new QueryState(feed.lake.catalog, "q");
+  const { atMs } = (await state.read("deadline"))!;
+  expect(atMs).toBeLessThanOrEqual(Date.now() + 15_000);
+  await state.write("deadline", { atMs: atMs - 60_000 });
+  expect(await causes()).toContainEqual(expect.stringMatching(/hangs/));
+  await blocker.query("SELECT pg_advisory_unlock(1)");
+  await feed.mirror.wait(NEVER);
+  expect(await feed.mirror.status()).toMatchObject({ healthy: true, problems: [], lagSeconds: expect.any(Number) });
+  stopping.abort();
+  await running;
 });
 
 test("a value that does not fit is recorded once, and named by status", async () => {
@@ -275,6 +413,7 @@ test.each([
   ["query: SELECT 1", /lake\.yaml:\d: mirrors\.q\.to is missing/],
   ["query: SELECT 1\n    to: t\n    watermrk: a", /lake\.yaml:6: Unknown key watermrk.*Did you mean watermark/],
   ["query: SELECT 1\n    to: t\n    lookback: 5m", /lake\.yaml:6: .*lookback needs a watermark/],
+  ["query: SELECT 1\n    to: t\n    reconcile: true", /lake\.yaml:6: .*reconcile needs a key/],
 ])("a mistake in a query mirror's keys is named with its line (case %#)", (keys, message) => {
   expect(() => parseConfig(`mirrors:\n  q:\n    source: postgres://localhost/db\n    ${keys}\n`, "lake.yaml")).toThrow(
     message,

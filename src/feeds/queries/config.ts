@@ -15,10 +15,16 @@ export interface QueryConfig {
   /** Empty to append. */
   readonly key: readonly string[];
   readonly lookback: Lookback;
+  readonly reconcile: boolean;
   readonly refreshIntervalMs: number;
   readonly parallelCopies: number;
   /** Where each of these keys stands, such as `lake.yaml:12`, for errors. */
   readonly places: Readonly<Record<"query" | "to" | "watermark" | "key" | "lookback", string>>;
+}
+
+/** Without a watermark each refresh reads everything anyway, and without a key the table keeps what the source drops. */
+export function reconciles({ reconcile, watermark, key }: QueryConfig): boolean {
+  return reconcile && watermark !== undefined && key.length > 0;
 }
 
 export interface QueryContext {

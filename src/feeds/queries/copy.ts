@@ -45,6 +45,7 @@ export interface Copier {
   readonly storage: Storage;
   readonly rangeCount: number;
   readonly signal: AbortSignal;
+  onProgress(): void;
 }
 
 /** Writes the query's whole result, as `db`'s snapshot has it, into files that no table has yet. */
@@ -60,7 +61,7 @@ export async function copyResult(
   const outcomes = await Promise.all(
     conditions.map((condition) =>
       copier.pool
-        .run("copyRange", { ...input, exported, condition }, { signal: failed.signal })
+        .run("copyRange", { ...input, exported, condition }, { signal: failed.signal, onProgress: copier.onProgress })
         .catch((error: unknown) => failed.abort(error)),
     ),
   );

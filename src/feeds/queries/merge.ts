@@ -1,5 +1,5 @@
 import { type Batch, takeBatch } from "../../columns/index.js";
-import { decodeScalar, type Field, metricsOf } from "../../format/index.js";
+import { decodeScalar, metricsOf } from "../../format/index.js";
 import { type Connection, type CopiedRows, copyRows } from "../../postgres/index.js";
 import type { ValueLog } from "../../system-tables/index.js";
 import type { LiveFile, TableEdit } from "../../writer/index.js";
@@ -8,21 +8,35 @@ import { asBatch, type Placement } from "./placement.js";
 import { type ResultShape, selection } from "./result-shape.js";
 import { fromCondition, joinSpans, type Span, spanOf } from "./watermark.js";
 
-export interface Window {
+/** An edit on its way to one snapshot of the source. */
+export interface Merge {
+  readonly db: Connection;
   readonly shape: ResultShape;
   readonly placement: Placement;
-  readonly from: bigint | undefined;
+  readonly edit: TableEdit;
+  readonly log?: ValueLog;
+  readonly signal: AbortSignal;
+  /** A second edit with the rows that `edit` has now. It is never committed. */
+  copyOfEdit(): Promise<TableEdit>;
+  onProgress(): void;
+}
+
+export interface Merged {
+  readonly span: Span | undefined;
+  readonly rowCount: number;
 }
 
 /** Whether a file may hold rows of the window. */
-function reaches({ file }: LiveFile, field: Field | undefined, { shape, from }: Window): boolean {
-  const metrics = field?.type === shape.watermark!.type ? metricsOf(file, field.id) : undefined;
+function reaches({ file }: LiveFile, { shape, placement }: Merge, from: bigint | undefined): boolean {
+  const { type, place } = shape.watermark!;
+  const field = placement.targets[place];
+  const metrics = field?.type === type ? metricsOf(file, field.id) : undefined;
   if (from === undefined || !metrics?.upper || metrics.nullCount !== 0) return true;
-  return (decodeScalar(shape.watermark!.type, metrics.upper) as bigint | number) >= from;
+  return (decodeScalar(type, metrics.upper) as bigint | number) >= from;
 }
 
 /** Roundings are not known by row, so their count may take in some of rows that were read before. */
-function noteFresh(log: ValueLog, { shape }: Window, rows: CopiedRows, fresh: Int32Array): Promise<void> {
+function noteFresh(log: ValueLog, shape: ResultShape, rows: CopiedRows, fresh: Int32Array): Promise<void> {
   const isFresh = new Set(rows.columns.some(({ rejects }) => rejects.length > 0) ? fresh : []);
   const columns = rows.columns.map((column) => ({
     ...column,
@@ -38,32 +52,31 @@ function noteFresh(log: ValueLog, { shape }: Window, rows: CopiedRows, fresh: In
 }
 
 /**
- * Reads the window, and brings the edit up to it. Each row that was read before is crossed off `seen`, a second edit of
- * the same table that is never committed. So a row is new only as often as the source has it more than the lake does.
+ * Brings the query's rows that meet the condition into the edit. Each that the table has already is crossed off
+ * `unseen`, a copy of the edit. So a row is new only as often as the source has it more than the lake does.
  */
-export async function mergeWindow(
-  db: Connection,
-  window: Window,
-  { edit, seen, log }: { readonly edit: TableEdit; readonly seen: TableEdit; readonly log?: ValueLog },
-): Promise<{ span: Span | undefined; rowCount: number }> {
-  const { shape, placement, from } = window;
+export async function mergeRows(
+  { db, shape, placement, edit, log, onProgress }: Merge,
+  unseen: TableEdit,
+  condition: string | undefined,
+  within?: (file: LiveFile) => boolean,
+): Promise<Merged> {
   const watermark = shape.watermark!;
   const key = shape.key.map((at) => placement.targets[at]!);
   const extras = key.length > 0 ? await heldFields(edit, edit.files(), placement.extras) : [];
   let span: Span | undefined;
   let rowCount = 0;
   async function* freshRows(): AsyncIterable<Batch> {
-    for await (const rows of copyRows(db, selection(shape, fromCondition(watermark, from), true), shape.columns, {})) {
+    for await (const rows of copyRows(db, selection(shape, condition, true), shape.columns, {})) {
+      onProgress();
       span = joinSpans(span, spanOf(rows.columns[watermark.place]!.column));
       const batch = asBatch(rows, placement.targets);
-      const known = await findEqual(seen, batch, batch.fields, (file) =>
-        reaches(file, placement.targets[watermark.place], window),
-      );
-      seen.delete(known);
+      const known = await findEqual(unseen, batch, batch.fields, within);
+      unseen.delete(known);
       const fresh = unmatched(known, batch.length);
       if (fresh.length === 0) continue;
       rowCount += fresh.length;
-      if (log) await noteFresh(log, window, rows, fresh);
+      if (log) await noteFresh(log, shape, rows, fresh);
       const news = takeBatch(batch, fresh);
       if (key.length === 0) yield news;
       else {
@@ -75,4 +88,10 @@ export async function mergeWindow(
   }
   await edit.append(freshRows());
   return { span, rowCount };
+}
+
+/** Merges the rows from this watermark on. */
+export async function mergeWindow(merge: Merge, from: bigint | undefined): Promise<Merged> {
+  const condition = fromCondition(merge.shape.watermark!, from);
+  return mergeRows(merge, await merge.copyOfEdit(), condition, (file) => reaches(file, merge, from));
 }

@@ -14,8 +14,11 @@ export interface QueryCondition extends Health {
   readonly table: TableName;
   readonly isRunning: boolean;
   readonly isPaused: boolean;
-  /** When the source was as the table is. Undefined before the first refresh. */
-  readonly asOfMs: number | undefined;
+  readonly isFilled: boolean;
+  /** The table lacks no change from before this time. Undefined where that is unknown. */
+  readonly completeAtMs: number | undefined;
+  /** By when the mirror must next make progress. */
+  readonly deadlineMs: number | undefined;
   readonly tallies: readonly ColumnTally[];
 }
 
@@ -43,7 +46,9 @@ export class QueryMirror {
       table: table?.name ?? this.config.to,
       isRunning: await state.isRunning(),
       isPaused: (await state.read("paused")) !== undefined,
-      asOfMs: table && record?.asOfMs,
+      isFilled: table !== undefined,
+      completeAtMs: table && record?.completeAtMs,
+      deadlineMs: (await state.read("deadline"))?.atMs,
       tallies: record?.tallies ?? [],
     };
   }
@@ -83,6 +88,7 @@ export class QueryMirror {
         state: [
           state.change("query", record && { ...record, definition: undefined, marks: [], tallies: [] }),
           state.change("health", undefined),
+          state.change("deadline", undefined),
           state.change("paused", undefined),
           ...(await state.asks()).map(({ removal }) => removal),
         ],

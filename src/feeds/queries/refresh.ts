@@ -20,20 +20,24 @@ import {
 import { holdPendingFiles } from "../../table-files/index.js";
 import { TableEdit, TableIO } from "../../writer/index.js";
 import { Evolution, type Target } from "../tables/evolution.js";
-import type { QueryConfig, QueryContext } from "./config.js";
+import { type QueryConfig, type QueryContext, reconciles } from "./config.js";
 import { copyResult, removeCopy } from "./copy.js";
+import { Deadline } from "./deadline.js";
 import { journal } from "./journal.js";
 import { mergeWindow } from "./merge.js";
 import { type Placement, place } from "./placement.js";
+import { reconcile } from "./reconcile.js";
 import { repeatedKey, replaceRows } from "./replace.js";
 import { describeResult, type ResultShape } from "./result-shape.js";
 import { type QueryRecord, QueryState, RECORD_VERSION } from "./state.js";
 import { mirrorTarget } from "./table.js";
 import type { CopiedRange, QueryTasks } from "./tasks.js";
-import { advance, type Span, windowStart } from "./watermark.js";
+import { advance, readClock, type SourceClock, type Span, windowStart } from "./watermark.js";
 
 const WORKER = new URL("../../../dist/feeds/queries/worker.js", import.meta.url);
 const COMMIT_ATTEMPTS = 20;
+/** Unasked, a mirror rests this many times as long as it took to reconcile before it does so again. */
+const RECONCILE_REST = 20;
 
 /** What stays the same over a refresh's attempts to commit, all of which read one snapshot of the source. */
 interface Round {
@@ -42,9 +46,11 @@ interface Round {
   readonly shape: ResultShape;
   readonly record: QueryRecord | undefined;
   readonly isResync: boolean;
+  readonly isReconciling: boolean;
+  readonly deadline: Deadline;
   readonly answered: readonly StateChange[];
   readonly atMs: number;
-  readonly sourceMicros: bigint;
+  readonly clock: SourceClock;
   readonly rejectsFolder: string;
   target: Target;
   /** Kept for the next attempt, and removed unless a commit may have taken it in. */
@@ -62,6 +68,8 @@ interface Outcome {
   readonly span: Span | undefined;
   readonly rowCount: number;
   readonly checksum?: string;
+  /** Deletes and late rows may be missing still. */
+  readonly isPartial?: boolean;
   /** Whether the copy's own files went into the table. */
   readonly usesCopy?: boolean;
   /** The table starts over from it, and no earlier refresh counts. */
@@ -73,6 +81,7 @@ export class Refresher {
   private readonly state: QueryState;
   private readonly io: TableIO;
   private readonly pool: WorkerPool<QueryTasks>;
+  private reconcileAtMs = 0;
 
   constructor(
     private readonly config: QueryConfig,
@@ -92,7 +101,11 @@ export class Refresher {
   async refresh(signal: AbortSignal): Promise<void> {
     const { catalog } = this.context;
     const [asks, record, atMs] = [await this.state.asks(), await this.state.record(), Date.now()];
+    const isReconciling = reconciles(this.config) && (asks.length > 0 || atMs >= this.reconcileAtMs);
+    const deadline = new Deadline(this.state, record?.silenceMs ?? 0);
+    deadline.extend();
     await inSnapshot(this.config.source, { signal }, async (db) => {
+      const clock = await readClock(db);
       const shape = await describeResult(db, this.config, !record);
       const target = await mirrorTarget(catalog, this.config, record);
       const rejectsLocation = await ensureSystemTable(catalog, REJECTS);
@@ -105,7 +118,9 @@ export class Refresher {
         target,
         isResync: asks.some(({ resync }) => resync),
         answered: asks.map(({ removal }) => removal),
-        sourceMicros: BigInt(await db.value<string>("SELECT (extract(epoch FROM now()) * 1e6)::int8")),
+        isReconciling,
+        deadline,
+        clock,
         rejectsFolder: joinLocation(rejectsLocation, "data"),
       };
       const when = (error: unknown): boolean => isLakeError(error, "conflict") && !this.lease.signal.aborted;
@@ -118,7 +133,8 @@ export class Refresher {
         if (round.copy) await removeCopy(this.io.storage, round.copy);
         for (const hold of holds) await hold?.release();
       }
-    });
+    }).finally(() => deadline.settled());
+    if (isReconciling) this.reconcileAtMs = Date.now() + RECONCILE_REST * (Date.now() - atMs);
   }
 
   async close(): Promise<void> {
@@ -145,7 +161,7 @@ export class Refresher {
     const isMerge = goesOn && shape.watermark !== undefined;
     let outcome: Outcome | undefined;
     try {
-      if (!goesOn) await this.state.write("health", { ...(await this.state.read("health")), isCopying: true });
+      if (!goesOn) await this.state.updateHealth({ isCopying: true });
       outcome = isMerge ? await this.merge(round, draft) : await this.replace(round, draft, goesOn);
       await this.commit(round, draft, outcome, isMerge || (outcome.checksum === record?.checksum && goesOn));
     } catch (error) {
@@ -164,18 +180,18 @@ export class Refresher {
   }
 
   private async merge(
-    { db, shape, record, rejectsFolder }: Round,
+    { db, signal, shape, record, isReconciling, deadline, rejectsFolder }: Round,
     { evolution, edit, placement }: Draft,
   ): Promise<Outcome> {
     const from = windowStart(shape.watermark!, this.config.lookback, record!.marks, record!.asOfMs);
     const log = new ValueLog(this.io.storage, displayName(evolution.target.name), rejectsFolder);
     try {
-      const merged = await mergeWindow(
-        db,
-        { shape, placement, from },
-        { edit, seen: await evolution.openEdit(this.io), log },
-      );
-      return { ...merged, report: await log.close() };
+      const copyOfEdit = async (): Promise<TableEdit> => evolution.openEdit(this.io, await edit.save());
+      const merge = { db, shape, placement, edit, log, signal, copyOfEdit, onProgress: deadline.extend };
+      const { span, rowCount } = await mergeWindow(merge, from);
+      const mended = isReconciling ? await reconcile(merge) : 0;
+      const isPartial = reconciles(this.config) && !isReconciling;
+      return { span, rowCount: rowCount + mended, isPartial, report: await log.close() };
     } catch (error) {
       await log.abort();
       throw error;
@@ -203,7 +219,13 @@ export class Refresher {
     // A purge deletes the files that no snapshot has.
     const layout = [destination, table?.metadata.properties[ERASED_AT_PROPERTY] ?? null];
     if (round.copy && sameJson(round.copy.layout, layout)) return round.copy;
-    const copier = { pool, storage: io.storage, rangeCount: config.parallelCopies, signal };
+    const copier = {
+      pool,
+      storage: io.storage,
+      rangeCount: config.parallelCopies,
+      signal,
+      onProgress: round.deadline.extend,
+    };
     const input = { ...destination, source: config.source, shape, tableName: displayName(name), rejectsFolder };
     for (let latestOnly = false; ; latestOnly = true) {
       if (round.copy) await removeCopy(io.storage, round.copy);
@@ -236,9 +258,10 @@ export class Refresher {
   ): Promise<void> {
     const { config, state, lease } = this;
     const { catalog, log } = this.context;
-    const { shape, record, atMs, sourceMicros } = round;
+    const { shape, record, atMs, clock, deadline } = round;
     const { uuid, name, table } = evolution.target;
-    const { report, span, checksum } = outcome;
+    const { report, span, checksum, isPartial } = outcome;
+    deadline.extend();
     const earlier = addsUp ? record! : { marks: [], tallies: [] };
     const next: QueryRecord = {
       version: RECORD_VERSION,
@@ -246,8 +269,10 @@ export class Refresher {
       to: config.to,
       definition: shape.definition,
       asOfMs: atMs,
+      completeAtMs: isPartial ? record?.completeAtMs : clock.behindMs === null ? undefined : atMs - clock.behindMs,
+      silenceMs: Math.max(deadline.longestSilenceMs, (isPartial && record?.silenceMs) || 0),
       marks: shape.watermark
-        ? advance(shape.watermark, config.lookback, earlier.marks, { span, atMs, sourceMicros })
+        ? advance(shape.watermark, config.lookback, earlier.marks, { span, atMs, sourceMicros: clock.micros })
         : [],
       checksum,
       tallies: sumTallies([...earlier.tallies, ...report.tallies]),
@@ -266,7 +291,12 @@ export class Refresher {
       author: "mirror",
       tables,
       renames: isMoving ? [{ uuid, to: config.to }] : [],
-      state: [state.change("query", next), state.change("health", {}), ...round.answered],
+      state: [
+        state.change("query", next),
+        state.change("health", {}),
+        state.change("deadline", await deadline.afterRest(config.refreshIntervalMs)),
+        ...round.answered,
+      ],
       lease,
     });
     for (const { warning } of reports[0]!.verdicts) if (warning) log.warn({ table: displayName(name) }, warning);

@@ -46,7 +46,8 @@ export class QueryRunner {
 
   /** Refreshes once: here, or in the process that runs the mirror. */
   async catchUp(signal: AbortSignal): Promise<void> {
-    await this.asking(signal, () => this.refreshHere(signal));
+    const askedAtMs = Date.now();
+    await this.asking(signal, () => this.refreshHere(signal, askedAtMs));
   }
 
   async resync(signal: AbortSignal): Promise<"requested" | "done"> {
@@ -110,11 +111,12 @@ export class QueryRunner {
     }
   }
 
-  private async refreshHere(signal: AbortSignal): Promise<void> {
+  private async refreshHere(signal: AbortSignal, askedAtMs: number): Promise<void> {
     const lease = await this.context.catalog.acquireLease(this.state.leaseName);
     if (!lease) {
-      const { error } = (await this.state.read("health")) ?? {};
-      if (error) throw new LakeError("failed", `The mirror ${this.config.name} keeps failing. ${error}`);
+      const { error, failedAtMs = 0 } = (await this.state.read("health")) ?? {};
+      if (failedAtMs >= askedAtMs)
+        throw new LakeError("failed", `The mirror ${this.config.name} keeps failing. ${error}`);
       return;
     }
     await this.holding(lease, signal, async (refresher, held) => {
@@ -124,10 +126,14 @@ export class QueryRunner {
         );
       } catch (error) {
         if (held.aborted) return;
-        await this.state.write("health", { error: explain(error) });
+        await this.recordFailure(error);
         throw error;
       }
     });
+  }
+
+  private async recordFailure(error: unknown): Promise<void> {
+    await this.state.updateHealth({ error: explain(error), failedAtMs: Date.now() }).catch(() => undefined);
   }
 
   private async holding(
@@ -146,7 +152,7 @@ export class QueryRunner {
             fix: `Put its old settings back and run \`lake teardown ${this.config.name} --yes\`, or give the query mirror another name.`,
           },
         );
-      await this.state.write("health", {});
+      await this.state.write("deadline", undefined);
       // The code that moves rows is loaded only by the process that does so.
       refresher = new (await import("./refresh.js")).Refresher(this.config, this.context, lease);
       await action(refresher, held.signal);
@@ -164,14 +170,14 @@ export class QueryRunner {
     for (; !signal.aborted; await sleep(POLL_MS, signal)) {
       try {
         const paused = await state.read("paused");
-        if (paused?.sinceMs !== pausedSinceMs) await state.write("health", { pausedSinceMs: paused?.sinceMs });
+        if (paused?.sinceMs !== pausedSinceMs) await state.updateHealth({ pausedSinceMs: paused?.sinceMs });
         pausedSinceMs = paused?.sinceMs;
         if (paused || (Date.now() < dueAtMs && (failures > 0 || (await state.asks()).length === 0))) continue;
         await refresher.refresh(signal);
         [dueAtMs, failures] = [Date.now() + config.refreshIntervalMs, 0];
       } catch (error) {
         if (signal.aborted) return;
-        await state.write("health", { error: explain(error) }).catch(() => undefined);
+        await this.recordFailure(error);
         if (isLakeError(error, "usage")) throw error;
         this.context.log.warn({}, `The refresh failed, and will be tried again. ${explain(error)}`);
         dueAtMs = Date.now() + backoffMs(failures++, 500, LONGEST_RETRY_MS);

@@ -15,6 +15,10 @@ export interface QueryRecord {
   readonly definition?: string | undefined;
   /** When the refresh started to read. */
   readonly asOfMs: number;
+  /** The table lacks no change from before this time. Absent where that is unknown. */
+  readonly completeAtMs?: number | undefined;
+  /** The longest that a refresh usually goes without progress. */
+  readonly silenceMs?: number | undefined;
   readonly marks: readonly Mark[];
   /** Of the last whole result, so that an equal one is not written again. */
   readonly checksum?: string | undefined;
@@ -23,7 +27,9 @@ export interface QueryRecord {
 
 /** A mirror of tables has a row of this name with these fields too, so that pausing works alike for both. */
 export interface Health {
+  /** It stays until a refresh commits. */
   readonly error?: string | undefined;
+  readonly failedAtMs?: number | undefined;
   readonly pausedSinceMs?: number | undefined;
   readonly isCopying?: boolean | undefined;
 }
@@ -36,6 +42,8 @@ export interface Ask {
 interface Rows {
   readonly query: QueryRecord;
   readonly health: Health;
+  /** Past it, the mirror hangs. */
+  readonly deadline: { readonly atMs: number };
   readonly paused: { readonly sinceMs: number };
   readonly [ask: `ask/${string}`]: Ask;
 }
@@ -64,6 +72,10 @@ export class QueryState {
   async read<Key extends keyof Rows>(key: Key): Promise<Rows[Key] | undefined> {
     const text = await this.catalog.readState(`${this.leaseName}/${key}`);
     return text === undefined ? undefined : JSON.parse(text);
+  }
+
+  async updateHealth(changes: Health): Promise<void> {
+    await this.write("health", { ...(await this.read("health")), ...changes });
   }
 
   async record(): Promise<QueryRecord | undefined> {

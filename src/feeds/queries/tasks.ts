@@ -32,7 +32,7 @@ export interface CopiedRange {
 
 export type QueryTasks = { copyRange(input: RangeInput, control: TaskControl): Promise<CopiedRange> };
 
-async function copyRange(storage: Storage, input: RangeInput, { signal }: TaskControl): Promise<CopiedRange> {
+async function copyRange(storage: Storage, input: RangeInput, { signal, report }: TaskControl): Promise<CopiedRange> {
   const { shape, targets, folder, spec, exported } = input;
   const writer = new DataFileWriter(storage, { folder, spec, fields: targets.filter((field) => field !== undefined) });
   const log = new ValueLog(storage, input.tableName, input.rejectsFolder);
@@ -51,6 +51,7 @@ async function copyRange(storage: Storage, input: RangeInput, { signal }: TaskCo
           shape.key.map((at) => at + 1),
         );
         await writer.write(batch);
+        report(batch.length);
       }
     });
     return { files: await writer.close(), report: await log.close(), span, checksum };

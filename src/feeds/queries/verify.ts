@@ -4,12 +4,13 @@ import type { Batch } from "../../columns/index.js";
 import { copyRows, inSnapshot } from "../../postgres/index.js";
 import { openStorage } from "../../storage/index.js";
 import { rowText } from "../../system-tables/index.js";
-import { TableIO } from "../../writer/index.js";
+import { type TableEdit, TableIO } from "../../writer/index.js";
 import { Evolution } from "../tables/evolution.js";
-import type { QueryConfig, QueryContext } from "./config.js";
+import { type QueryConfig, type QueryContext, reconciles } from "./config.js";
 import { findEqual, unmatched } from "./matching.js";
 import { mergeWindow } from "./merge.js";
 import { asBatch, optional, place } from "./placement.js";
+import { reconcile } from "./reconcile.js";
 import { describeResult, selection } from "./result-shape.js";
 import { QueryState } from "./state.js";
 import { mirrorTarget } from "./table.js";
@@ -27,7 +28,7 @@ export interface Comparison {
 
 /**
  * Brings a draft of the table to one snapshot of the source, as a refresh would, and crosses the query's whole result
- * off it. So it finds what a watermark cannot: deleted rows, and changes that left the watermark as it was.
+ * off it, value by value.
  */
 export async function compareWithQuery(
   config: QueryConfig,
@@ -49,8 +50,10 @@ export async function compareWithQuery(
         });
       const placement = place(evolution, config.name, shape);
       if (shape.watermark) {
-        const from = windowStart(shape.watermark, config.lookback, record.marks, record.asOfMs);
-        await mergeWindow(db, { shape, placement, from }, { edit, seen: await evolution.openEdit(io) });
+        const copyOfEdit = async (): Promise<TableEdit> => evolution.openEdit(io, await edit.save());
+        const merge = { db, shape, placement, edit, signal, copyOfEdit, onProgress: () => undefined };
+        await mergeWindow(merge, windowStart(shape.watermark, config.lookback, record.marks, record.asOfMs));
+        if (reconciles(config)) await reconcile(merge);
       }
       const fields = placement.targets.filter((field) => field !== undefined).map(optional);
       const shown = [...fields.keys()].filter(

@@ -1,6 +1,6 @@
 import { type Column, formatValue, isNull, wordsOf } from "../../columns/index.js";
 import { MICROS_PER_DAY, type Type } from "../../format/index.js";
-import { quoteName } from "../../postgres/index.js";
+import { type Connection, quoteName } from "../../postgres/index.js";
 import type { Lookback } from "./config.js";
 
 /** How far below a first load's highest integer the refreshes of its lookback period read. */
@@ -85,6 +85,21 @@ export function windowStart(
   const unit = watermark.type === "date" ? MICROS_PER_DAY : 1n;
   const from = high - (BigInt(lookback.ms) * 1000n + unit - 1n) / unit;
   return from * unit < YEAR_TWO_MICROS ? undefined : from;
+}
+
+export interface SourceClock {
+  readonly micros: bigint;
+  /** The most by which a read replica may trail its primary. Null if it has replayed no commit since it started. */
+  readonly behindMs: number | null;
+}
+
+export async function readClock(db: Connection): Promise<SourceClock> {
+  const behind = "CASE WHEN pg_is_in_recovery() THEN now() - pg_last_xact_replay_timestamp() ELSE '0' END";
+  const [row] = await db.query<{ micros: string; seconds: number | null }>(
+    `SELECT (extract(epoch FROM now()) * 1e6)::int8 AS micros, date_part('epoch', ${behind}) AS seconds`,
+  );
+  const { micros, seconds } = row!;
+  return { micros: BigInt(micros), behindMs: seconds === null ? null : Math.max(0, seconds * 1000) };
 }
 
 /** The marks after a refresh. A time never passes the source's clock, or one row from the future would hide all others. */

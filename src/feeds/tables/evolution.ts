@@ -23,7 +23,7 @@ import {
   type Type,
   withChildFields,
 } from "../../format/index.js";
-import { TableEdit, type TableIO } from "../../writer/index.js";
+import { type SavedEdit, TableEdit, type TableIO } from "../../writer/index.js";
 import { commonType, convert, foldName, keepsFiles } from "./types.js";
 
 /** Where rows go: a table as it was read, or the name and place of one that the commit will create. */
@@ -116,12 +116,13 @@ export class Evolution {
     });
   }
 
-  openEdit(io: TableIO): Promise<TableEdit> {
+  openEdit(io: TableIO, saved?: SavedEdit): Promise<TableEdit> {
     const { location, table } = this.target;
     return TableEdit.open(io, {
       location,
       metadata: table?.metadata,
       formatVersion: table ? undefined : this.catalog.formatVersion,
+      saved,
     });
   }
 
