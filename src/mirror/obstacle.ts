@@ -1,4 +1,4 @@
-import type { Need } from "./records.js";
+import type { Need } from "./model/table-state.js";
 
 /** Ends a replay that cannot bring the table further without a look at the source. Nothing of it is committed. */
 export class Obstacle extends Error {

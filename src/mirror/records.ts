@@ -1,12 +1,14 @@
 import { LakeError } from "../base/index.js";
-import type { Catalog, StateChange } from "../catalog/index.js";
-import type { Shape, SourceName, SourceSnapshot } from "../postgres/index.js";
+import type { Catalog, StateChange, TableName } from "../catalog/index.js";
+import type { Shape, SourceName } from "../postgres/index.js";
 import type { ColumnTally } from "../system-tables/index.js";
 import type { CopyProgress } from "./api.js";
+import { type Format1State, migrateTableRecord } from "./model/format-1.js";
+import type { TableState } from "./model/table-state.js";
 import type { TableOptions } from "./options/options.js";
 
 /** Covers every row under a mirror's prefix in the catalog's state, and the spool files that they name. */
-export const STATE_FORMAT = 1;
+export const STATE_FORMAT = 2;
 
 /** Which source a mirror follows, and through which slot. It is stored before anything is created there. */
 export interface SourceRecord {
@@ -57,31 +59,6 @@ export interface Health {
   readonly pausedSinceMs?: number;
 }
 
-/** What has to be read from the source again: all of a table, some partitions, or only its description. */
-export interface Need {
-  readonly leaves: "all" | readonly number[];
-  readonly reason: string;
-}
-
-/** While a table has one, it stays as it is, and its changes go to a spool. */
-export interface Refresh extends Need {
-  readonly id: string;
-  /** `auto_copy_limit` does not apply. */
-  readonly asked: boolean;
-  /** The source's catalog shows a change that was not announced, so any spooled row may have been written after it. */
-  readonly doubtful: boolean;
-  /** For `initial_copy: false`: no row is read. */
-  readonly empty?: boolean | undefined;
-  /** Partitions that have been announced since the table's shape. */
-  readonly newLeaves: readonly number[];
-  /** The table already has the spooled transactions that this snapshot sees. */
-  readonly applied?: SourceSnapshot | undefined;
-  /** Why the copy cannot be made, and what to do. It is tried again at each reconciliation. */
-  readonly stopped?: string | undefined;
-  /** But not before this, after a copy that cost the source much. */
-  readonly retryAtMs?: number | undefined;
-}
-
 export interface TableRecord {
   readonly oid: number;
   /** The latest that is known. */
@@ -92,21 +69,26 @@ export interface TableRecord {
   /** Chosen before the table exists, so that its first copy can be written in place. */
   readonly uuid: string;
   readonly location: string;
-  /** The name that the mirror last gave the lake table. Undefined until the first copy is swapped in. */
-  readonly placedAs?: SourceName | undefined;
-  /** The lake table that it had before it took over a dropped table's name. That one goes at the swap. */
-  readonly replaces?: string | undefined;
-  /** Why the lake table cannot have the source's name. */
-  readonly blocked?: string | undefined;
+  readonly state: TableState;
   /** What the lake table's rows and columns stand for. */
   readonly shape: Shape;
-  readonly refresh?: Refresh | undefined;
   /** Values that did not arrive as they were, since the last whole copy. */
   readonly tallies: readonly ColumnTally[];
-  /** It began empty, so it lacks the rows that have not been written since. */
-  readonly partial?: boolean | undefined;
   /** What did not come across as it is in the source, since the last whole copy. */
   readonly warnings?: readonly string[] | undefined;
+}
+
+/** The name that the mirror wants a table to have in the lake. */
+export function destination({ name, options }: Pick<TableRecord, "name" | "options">): SourceName {
+  return { ...name, ...options.to };
+}
+
+export function lakeName({ schema, name }: SourceName): TableName {
+  return { namespace: [schema], name };
+}
+
+export function sameName(a: SourceName, b: SourceName): boolean {
+  return a.schema === b.schema && a.name === b.name;
 }
 
 /** A mirror's rows in the catalog's state, as JSON. docs/stored-formats.md lists the keys. */
@@ -155,6 +137,7 @@ export class MirrorState {
   }
 
   async tables(): Promise<TableRecord[]> {
-    return (await this.list<TableRecord>("table/")).map(({ value }) => value);
+    const rows = await this.list<TableRecord | (Omit<TableRecord, "state"> & Format1State)>("table/");
+    return rows.map(({ value }) => ("state" in value ? value : migrateTableRecord(value)));
   }
 }

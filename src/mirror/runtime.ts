@@ -5,6 +5,7 @@ import { type ConnectionPool, type Lsn, sourceName } from "../postgres/index.js"
 import { EMPTY_REPORT } from "../system-tables/index.js";
 import type { TableIO } from "../writer/index.js";
 import type { MirrorConfig, MirrorContext } from "./api.js";
+import { refreshOf } from "./model/table-state.js";
 import type { MirrorState, TableRecord } from "./records.js";
 import { type Draft, inexactColumns, type Target } from "./rows/draft.js";
 import { EMPTY_SCHEMA } from "./schema/evolution.js";
@@ -47,7 +48,7 @@ export async function saveState({ catalog, lease }: Tenure, state: readonly Stat
 }
 
 export function targetOf(runtime: Runtime, record: TableRecord, table: StoredTable | undefined): Target {
-  const { config } = runtime;
+  const [{ config }, { state }] = [runtime, record];
   const snapshot = table && currentSnapshot(table.metadata);
   return {
     mirror: config.name,
@@ -70,7 +71,7 @@ export function targetOf(runtime: Runtime, record: TableRecord, table: StoredTab
     droppedPartitions: config.droppedPartitions,
     rejectsLocation: runtime.rejectsLocation,
     maskKey: config.maskKey,
-    partial: record.placedAs ? record.partial === true : record.refresh?.empty === true,
+    partial: state.placement.kind === "placed" ? state.placement.partial : refreshOf(state)?.empty === true,
   };
 }
 

@@ -7,7 +7,7 @@ import { TableIO } from "../writer/index.js";
 import type { Verification } from "./api.js";
 import { type ComparisonInput, compare } from "./copy/comparison.js";
 import { type CopiedFiles, copyToFiles, copyTouchedRows, type LeafRead, type TouchedRead } from "./copy/copy-tasks.js";
-import type { Need } from "./records.js";
+import type { Need } from "./model/table-state.js";
 import type { Entry } from "./rows/change-log.js";
 import { type ReplayInput, type ReplayResult, replay } from "./rows/replay.js";
 import { Screen, type ScreenTerms } from "./rows/screening.js";

@@ -21,7 +21,7 @@ export class MirrorActivity {
 
   /** The UUIDs of the tables that have a copy under way, or waiting. */
   async copying(): Promise<string[]> {
-    return (await this.state.tables()).flatMap(({ uuid, refresh }) => (refresh ? [uuid] : []));
+    return (await this.state.tables()).flatMap(({ uuid, state }) => (state.kind === "streaming" ? [] : [uuid]));
   }
 
   /** Each table's name in the source, as `_lake.rejects` spells it, by the lake table's UUID. */

@@ -9,7 +9,7 @@ import {
   sqlState,
 } from "../../postgres/index.js";
 import type { Finding } from "../api.js";
-import type { ChosenTable } from "../session/survey.js";
+import type { ChosenTable } from "../options/choice.js";
 
 const OLDEST_VERSION = 140000;
 const NAMED_TABLES = 5;

@@ -14,8 +14,8 @@ import {
   sourceName,
 } from "../../postgres/index.js";
 import type { Examination, Finding, MirrorConfig, MirrorContext } from "../api.js";
+import { chooseTables } from "../options/choice.js";
 import { MirrorState } from "../records.js";
-import { chooseTables } from "../session/survey.js";
 import { listed, replicationProblems, serverProblems, setupProblems, tableProblems } from "./checks.js";
 import { shapeWarnings, skipWarnings, slotAlarms, UNWATCHED } from "./warnings.js";
 

@@ -1,6 +1,7 @@
-import { explain } from "../../base/index.js";
+import { describeProblem, explain } from "../../base/index.js";
 import { Connection, inspectSlot, parseLsn, type Slot, sourceName, writtenPosition } from "../../postgres/index.js";
 import type { MirrorConfig, MirrorContext, MirrorStatus, TableStatus } from "../api.js";
+import { problemIn, refreshOf } from "../model/table-state.js";
 import { type Health, MirrorState, type Progress, type TableRecord } from "../records.js";
 import { isWatched } from "../schema/assessment.js";
 import { PAUSED } from "./pause.js";
@@ -8,8 +9,9 @@ import { skipWarnings, slotAlarms, tableWarnings, UNWATCHED } from "./warnings.j
 
 const SOURCE_TIMEOUT_MS = 5000;
 
-function tableStatus({ oid, name, refresh, blocked }: TableRecord, health: Health): TableStatus {
-  const stopped = refresh?.stopped ?? blocked;
+function tableStatus({ oid, name, state }: TableRecord, health: Health): TableStatus {
+  const [refresh, problem] = [refreshOf(state), problemIn(state)];
+  const stopped = problem && describeProblem(problem);
   const { oid: _, ...copy } = health.copies?.find((each) => each.oid === oid) ?? { oid };
   return {
     name: sourceName(name),

@@ -39,7 +39,10 @@ export async function forgetSource(
 ): Promise<void> {
   const tables: TableChange[] = [];
   for (const uuid of new Set(
-    (await state.tables()).flatMap((record) => [record.uuid, record.replaces ?? record.uuid]),
+    (await state.tables()).flatMap(({ uuid, state: { placement } }) => [
+      uuid,
+      (placement.kind === "pending" && placement.replaces) || uuid,
+    ]),
   )) {
     const table = await catalog.findTableById(uuid);
     if (table) tables.push({ name: table.name, uuid, requirements: [], updates: [], binding: null });

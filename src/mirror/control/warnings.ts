@@ -2,8 +2,8 @@ import { formatBytes } from "../../base/index.js";
 import { type Slot, sourceName } from "../../postgres/index.js";
 import { type ColumnTally, describeTally } from "../../system-tables/index.js";
 import type { MirrorConfig } from "../api.js";
+import { isKeyless } from "../options/choice.js";
 import type { SourceRecord, TableRecord } from "../records.js";
-import { isKeyless } from "../session/survey.js";
 
 /** Of `max_slot_wal_keep_size`. */
 const NEAR_SLOT_LIMIT = 0.75;

@@ -5,7 +5,7 @@ import { rowText } from "../../system-tables/index.js";
 import type { LiveFile, TableIO } from "../../writer/index.js";
 import type { Verification } from "../api.js";
 import { asOptional, leafOfFile } from "../layout.js";
-import type { Need } from "../records.js";
+import type { Need } from "../model/table-state.js";
 import { DELETED, SYNCED_AT } from "../rows/lake-columns.js";
 import { openEdit, type ReplayInput, replay } from "../rows/replay.js";
 import { mirroredColumns } from "../schema/evolution.js";

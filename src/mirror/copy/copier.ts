@@ -18,11 +18,12 @@ import {
 } from "../../postgres/index.js";
 import type { CopyProgress } from "../api.js";
 import { leafFolder, type MirroredColumn, stagingFolder } from "../layout.js";
+import { isPlaced, type Need, type Refresh, unite } from "../model/table-state.js";
 import { scrubbed } from "../options/options.js";
-import type { Need, Refresh, TableRecord } from "../records.js";
+import type { TableRecord } from "../records.js";
 import type { Target } from "../rows/draft.js";
 import { draftOf, type Runtime, saveState, targetOf } from "../runtime.js";
-import { leafOf, unite } from "../schema/assessment.js";
+import { leafOf } from "../schema/assessment.js";
 import { removeFolder } from "../session/spools.js";
 import {
   canResume,
@@ -126,7 +127,7 @@ export class Copier {
     const { runtime, record } = this;
     const table = await runtime.catalog.findTableById(record.uuid);
     const target = targetOf(runtime, record, table);
-    const first = !record.placedAs;
+    const first = !isPlaced(record);
     const { plan: fields, columns, retypes } = planFields(draftOf(record, table), target, shape, first);
     if (retypes && this.need.leaves !== "all") {
       await this.startOver({ leaves: "all", reason: "a column needs another field in the lake" });

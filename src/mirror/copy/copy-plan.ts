@@ -5,7 +5,8 @@ import type { Leaf, LeafSize, Shape, SourceSnapshot } from "../../postgres/index
 import type { ColumnTally } from "../../system-tables/index.js";
 import { decodeDataFile, type EncodedDataFile, encodeDataFile } from "../../writer/index.js";
 import type { MirroredColumn } from "../layout.js";
-import type { MirrorState, Need } from "../records.js";
+import type { Need } from "../model/table-state.js";
+import type { MirrorState } from "../records.js";
 import type { Draft, Target } from "../rows/draft.js";
 import { wasRespelled } from "../schema/assessment.js";
 import { adopt, evolve, mirroredColumns, type PlannedField } from "../schema/evolution.js";

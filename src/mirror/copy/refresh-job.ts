@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
-import { backoffMs, childController, explain, isLakeError, sleep } from "../../base/index.js";
+import { backoffMs, childController, isLakeError, type Problem, problemOf, sleep } from "../../base/index.js";
 import { sourceName } from "../../postgres/index.js";
-import type { Need, Refresh, TableRecord } from "../records.js";
+import type { Need, Refresh } from "../model/table-state.js";
+import type { TableRecord } from "../records.js";
 import { sizeOf } from "../rows/change-log.js";
 import type { Draft } from "../rows/draft.js";
 import { draftOf, type Runtime, targetOf } from "../runtime.js";
@@ -31,7 +32,9 @@ export interface Ready {
 }
 
 export type Outcome =
-  Ready | { readonly kind: "gone" } | { readonly kind: "stopped"; readonly why: string; readonly retryAtMs?: number };
+  | Ready
+  | { readonly kind: "gone" }
+  | { readonly kind: "stopped"; readonly problem: Problem; readonly retryAtMs?: number };
 
 /** Gets one table right again, beside the stream: copies what it needs, and replays its spool. A commit swaps it in. */
 export class RefreshJob {
@@ -44,11 +47,11 @@ export class RefreshJob {
   private readonly controller: AbortController;
   private running: Promise<void>;
 
-  constructor(runtime: Runtime, record: TableRecord, started: StartedCopy | undefined) {
+  constructor(runtime: Runtime, record: TableRecord, refresh: Refresh, started: StartedCopy | undefined) {
     this.runtime = runtime;
     this.oid = record.oid;
     this.name = sourceName(record.name);
-    this.refresh = record.refresh!;
+    this.refresh = refresh;
     this.copier = new Copier(runtime, record, this.refresh, started);
     this.controller = childController(runtime.signal);
     this.running = this.run(undefined);
@@ -73,12 +76,14 @@ export class RefreshJob {
       if (this.controller.signal.aborted) return;
       if (isLakeError(error, "unavailable", "unknown-outcome")) return this.runtime.fail(error);
       this.runtime.log.debug({ err: error }, `The copy of ${this.name} failed.`);
+      const { cause, fix } = problemOf(error);
+      const hourly = `The copy is tried again hourly, or at once by \`lake resync ${this.name}\`.`;
       this.outcome =
         (this.copier.progress?.rows ?? 0) < COSTLY_ROWS
-          ? { kind: "stopped", why: explain(error) }
+          ? { kind: "stopped", problem: { cause, fix } }
           : {
               kind: "stopped",
-              why: `${explain(error)}\nThe copy is tried again hourly, or at once by \`lake resync ${this.name}\`.`,
+              problem: { cause, fix: fix ? `${fix}\n${hourly}` : hourly },
               retryAtMs: Date.now() + COSTLY_RETRY_MS,
             };
     }
@@ -127,7 +132,7 @@ export class RefreshJob {
     if (!isDeepStrictEqual(planFields(draft, target, copy.shape, copy.first).plan, { planned, lastFieldId, spec }))
       return copy;
 
-    const { applied, doubtful } = record.refresh!;
+    const { applied, doubtful } = this.refresh;
     const settled = await copiers.run(
       "replay",
       { target, draft, entries: spools.entries(oid), applied, copy, doubtful },

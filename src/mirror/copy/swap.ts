@@ -5,7 +5,7 @@ import type { Storage } from "../../storage/index.js";
 import type { ValueReport } from "../../system-tables/index.js";
 import type { DataFile, LiveFile, TableEdit } from "../../writer/index.js";
 import { leafFolder, leafOfFile, type MirroredColumn } from "../layout.js";
-import type { Need } from "../records.js";
+import type { Need } from "../model/table-state.js";
 import type { Entry } from "../rows/change-log.js";
 import type { Draft, Target } from "../rows/draft.js";
 import { carryOver, fieldsHeldBy } from "../rows/file-rewrites.js";

@@ -1,9 +1,18 @@
-import { abortable, explain, isLakeError, LakeError, mapConcurrently, retry } from "../../base/index.js";
+import {
+  abortable,
+  describeProblem,
+  explain,
+  isLakeError,
+  LakeError,
+  mapConcurrently,
+  retry,
+} from "../../base/index.js";
 import type { StoredTable } from "../../catalog/index.js";
 import { asMigrationConflict, describeTables, sourceName, waitForWriters } from "../../postgres/index.js";
 import { EMPTY_REPORT } from "../../system-tables/index.js";
 import type { Verification } from "../api.js";
 import type { Answer, Request } from "../control/requests.js";
+import { runningRefresh } from "../model/table-state.js";
 import { scrubbed } from "../options/options.js";
 import type { TableRecord } from "../records.js";
 import type { Entry } from "../rows/change-log.js";
@@ -59,7 +68,7 @@ export class Verifier {
   async openTaps(): Promise<void> {
     for (const [resolve, oid] of this.waiting) {
       const record = this.runtime.records.get(oid);
-      if (record?.refresh && !record.refresh.stopped && !record.blocked) continue;
+      if (record && runningRefresh(record.state)) continue;
       const tap = record && { record, table: await this.runtime.catalog.findTableById(record.uuid), entries: [] };
       if (tap) this.taps.add(tap);
       this.waiting.delete(resolve);
@@ -103,8 +112,9 @@ export class Verifier {
     const tap = await abortable(opened, signal);
     if (!tap) return [];
     try {
-      const { refresh, blocked, name } = tap.record;
-      if (refresh) throw new LakeError("failed", `${sourceName(name)} is stopped. ${refresh.stopped ?? blocked}`);
+      const { state, name } = tap.record;
+      if ("problem" in state)
+        throw new LakeError("failed", `${sourceName(name)} is stopped. ${describeProblem(state.problem)}`);
       return [await this.compare(tap)];
     } catch (error) {
       throw asMigrationConflict(error, tap.record.name);

@@ -3,10 +3,12 @@ import { isDeepStrictEqual } from "node:util";
 import { type Shape, sourceName } from "../../postgres/index.js";
 import type { MirrorConfig } from "../api.js";
 import { type MappedColumn, mappedColumns } from "../layout.js";
+import { isPlaced } from "../model/table-state.js";
+import type { TableEvent } from "../model/transition.js";
 import type { NameBinding, TableRecord } from "../records.js";
+import { destination } from "../records.js";
 import { DELETED, isLakeColumn } from "../rows/lake-columns.js";
 import type { Tenure } from "../runtime.js";
-import { destination, withRefresh } from "../session/pending-commit.js";
 import { bindOptions } from "./option-binding.js";
 import { isExcluded, masked, type TableOptions, withoutHiddenDefaults } from "./options.js";
 import { TableChooser } from "./rules.js";
@@ -30,9 +32,13 @@ function sameValues(a: MappedColumn, b: MappedColumn): boolean {
 }
 
 /** Gives a table other options. Leaving a column out, or partitioning, is metadata; what changes rows costs a copy. */
-export function withOptions(record: TableRecord, options: TableOptions, latest: Shape): TableRecord {
+export function withOptions(
+  record: TableRecord,
+  options: TableOptions,
+  latest: Shape,
+): { record: TableRecord; event?: TableEvent } {
   const old = record.options;
-  if (isDeepStrictEqual(old, options)) return record;
+  if (isDeepStrictEqual(old, options)) return { record };
   const sides = [record.shape, latest].map((shape) => ({
     before: mappedColumns(shape, old),
     after: mappedColumns(shape, options),
@@ -47,11 +53,11 @@ export function withOptions(record: TableRecord, options: TableOptions, latest: 
   const changesMetadata =
     !isDeepStrictEqual(old.partitionBy, options.partitionBy) ||
     sides.some(({ before, after }) => !isDeepStrictEqual(before, after));
-  if (!changesRows && !changesMetadata) return { ...record, options };
+  if (!changesRows && !changesMetadata) return { record: { ...record, options } };
   const need = { leaves: changesRows ? "all" : [], reason: "its options changed" } as const;
   // Or the default would go on record, as one that the source has taken away.
   const shape = withoutHiddenDefaults(record.shape, options);
-  return withRefresh({ ...record, options, shape }, need, changesRows ? { asked: true } : {});
+  return { record: { ...record, options, shape }, event: { kind: "needs-refresh", need, asked: changesRows } };
 }
 
 /** Whether the config holds back more of a table that the source has dropped, whose last changes may still be waiting. */
@@ -72,7 +78,7 @@ export function holdsBackMore(
 
 /** What earlier snapshots still hold of the columns that a table's new options hide, and how to erase it. */
 export function purgeAdvice(before: TableRecord, after: TableRecord): string[] {
-  if (!before.placedAs || before.options === after.options) return [];
+  if (!isPlaced(before) || before.options === after.options) return [];
   const lakeName = sourceName(destination(after));
   const now = mappedColumns(before.shape, after.options);
   return mappedColumns(before.shape, before.options).flatMap(({ source, maskId }) => {

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { holds, keepsValues, type Leaf, type Shape, sourceName } from "../../postgres/index.js";
 import { mappedColumns } from "../layout.js";
+import type { Need } from "../model/table-state.js";
 import { hiddenKeyColumn } from "../options/option-binding.js";
 import type { TableOptions } from "../options/options.js";
-import type { Need } from "../records.js";
 import type { Announcement } from "../rows/change-log.js";
 import { isLakeColumn } from "../rows/lake-columns.js";
 
@@ -45,12 +45,6 @@ export function wasRespelled(before: Shape, after: Shape): boolean {
   return Object.entries(before.spellings ?? {}).some(
     ([id, spelling]) => (after.spellings?.[id] ?? spelling) !== spelling,
   );
-}
-
-export function unite(a: Need, b: Need): Need {
-  if (a.leaves === "all") return a;
-  if (b.leaves === "all") return b;
-  return { leaves: [...new Set([...a.leaves, ...b.leaves])], reason: a.leaves.length > 0 ? a.reason : b.reason };
 }
 
 function changedColumn(before: Shape, after: Shape, options: TableOptions): string | undefined {

@@ -1,18 +1,19 @@
-import { isDeepStrictEqual } from "node:util";
 import { explain, isLakeError } from "../../base/index.js";
 import type { StoredTable } from "../../catalog/index.js";
 import { formatLsn, type Lsn, type Shape } from "../../postgres/index.js";
 import { type ColumnTally, sumTallies } from "../../system-tables/index.js";
-import { copyPrefix } from "../copy/copy-plan.js";
 import type { Outcome, Ready, RefreshJob } from "../copy/refresh-job.js";
+import { refreshOf, UNANNOUNCED } from "../model/table-state.js";
+import type { TableEvent } from "../model/transition.js";
 import { withholds } from "../options/options.js";
 import type { TableRecord } from "../records.js";
+import { destination, lakeName } from "../records.js";
 import { type Entry, sizeOf } from "../rows/change-log.js";
 import type { Draft } from "../rows/draft.js";
 import type { ReplayInput, ReplayResult } from "../rows/replay.js";
 import { draftOf, type Runtime, targetOf } from "../runtime.js";
 import { isUnaltered, isWatched } from "../schema/assessment.js";
-import { destination, lakeName, type PendingCommit, withRefresh } from "./pending-commit.js";
+import type { PendingCommit } from "./pending-commit.js";
 import { formerKey } from "./placement.js";
 
 /** One table's part of a batch. */
@@ -49,29 +50,25 @@ export class Advancer {
   }
 
   async advance(record: TableRecord, work: TableWork): Promise<void> {
-    const { outcome } = work;
-    if (!record.refresh) return this.stream(record, work);
-    if (outcome?.kind === "ready" && !(record.blocked && !record.placedAs)) return this.swap(record, outcome, work);
-    if (outcome?.kind !== "stopped") return this.hold(record, work);
-    const { reason } = work.job!.copier.need;
-    return this.hold(
-      withRefresh(record, { leaves: "all", reason }, { stopped: outcome.why, retryAtMs: outcome.retryAtMs }),
-      {
-        ...work,
-        job: undefined,
-      },
-    );
+    const { outcome, job } = work;
+    if (record.state.kind === "streaming") return this.stream(record, work);
+    if (!job || !outcome || outcome.kind === "gone") return this.spool(record, work);
+    if (outcome.kind === "ready") return this.swap(record, job, outcome, work);
+    const { problem, retryAtMs } = outcome;
+    return this.after({ kind: "failed", reason: job.copier.need.reason, problem, retryAtMs }, record, work);
   }
 
   /** Applies a departed table's last changes if it can, and hands the lake table over to its users. */
   async release(record: TableRecord, entries: readonly Entry[]): Promise<void> {
     const { catalog, state } = this.runtime;
-    const uuid = record.placedAs ? record.uuid : record.replaces;
+    const { placement } = record.state;
+    const uuid = placement.kind === "placed" ? record.uuid : placement.replaces;
     const table = uuid === undefined ? undefined : await catalog.findTableById(uuid);
     if (!table) return;
-    const last = record.refresh
-      ? undefined
-      : await this.replay(record, table, { draft: draftOf(record, table), entries });
+    const last =
+      record.state.kind === "streaming"
+        ? await this.replay(record, table, { draft: draftOf(record, table), entries })
+        : undefined;
     const replayed = last && "draft" in last ? last : undefined;
     this.commit.tables.push({
       requirements: [],
@@ -95,30 +92,25 @@ export class Advancer {
         entries = entries.filter(({ kind }) => kind !== "doubt");
         if (!isWatched(known.shape)) record = { ...known, shape: work.current };
       } else if (!isWatched(known.shape)) {
-        return this.hold(
-          withRefresh(known, { leaves: [], reason: "it changed unannounced" }, { doubtful: true }),
-          work,
-        );
+        return this.after({ kind: "needs-refresh", need: UNANNOUNCED, doubtful: true }, known, work);
       }
     }
     if (entries.length === 0) return;
     const table = await catalog.findTableById(record.uuid);
-    if (!table) {
-      const need = { leaves: "all", reason: "its lake table is gone" } as const;
-      return this.hold(withRefresh({ ...record, placedAs: undefined }, need, { asked: true }), work);
-    }
+    if (!table) return this.after({ kind: "lake-table-lost" }, record, work);
     const result = await this.replay(record, table, { draft: draftOf(record, table), entries });
-    if ("obstacle" in result) return this.hold(withRefresh(record, result.obstacle), { ...work, entries });
+    if ("obstacle" in result)
+      return this.after({ kind: "needs-refresh", need: result.obstacle }, record, { ...work, entries });
     this.accept(record, result);
   }
 
-  private async swap(record: TableRecord, ready: Ready, work: TableWork): Promise<void> {
+  private async swap(record: TableRecord, job: RefreshJob, ready: Ready, work: TableWork): Promise<void> {
     const { runtime, commit } = this;
     const { copy } = ready;
     const table = await runtime.catalog.findTableById(record.uuid);
     if (table?.metadataLocation !== ready.base) {
-      work.job!.redo(ready);
-      return this.hold(record, work);
+      job.redo(ready);
+      return this.spool(record, work);
     }
     const { current } = work;
     const entries = [...runtime.spools.entries(record.oid, ready.pieces), ...work.entries];
@@ -134,53 +126,32 @@ export class Advancer {
         ? caughtUp
         : await this.replay(record, table, { draft: ready.settled, entries: [] });
     if ("obstacle" in result) {
-      return this.hold(withRefresh(record, result.obstacle, { stopped: result.obstacle.reason }), {
-        ...work,
-        job: undefined,
-      });
+      const { reason } = result.obstacle;
+      return this.after(
+        { kind: "failed", reason, problem: { cause: `Its copy does not fit: ${reason}.` } },
+        record,
+        work,
+      );
     }
-
     const whole = copy.leaves === "all";
-    const placed: TableRecord = {
-      ...record,
-      placedAs: record.placedAs ?? destination(record),
-      partial: whole ? record.refresh!.empty : record.partial,
-      replaces: undefined,
-      refresh: undefined,
-      tallies: whole ? [] : record.tallies,
-      warnings: whole ? undefined : record.warnings,
-    };
-    const { replaces } = record;
-    if (
-      replaces &&
-      !commit.all().some(({ uuid }) => uuid === replaces) &&
-      (await runtime.catalog.findTableById(replaces))
-    ) {
-      commit.drops.push(replaces);
-    }
     if (copy.first) commit.state.push(runtime.state.change(formerKey(record.uuid), undefined));
-    commit.state.push(...(await runtime.state.removal(copyPrefix(record.oid))));
-    commit.swapped.add(record.oid);
-    const accepted = this.accept(placed, result);
-    if (result === caughtUp) {
-      commit.unspooled.add(record.oid);
-      return;
-    }
-    const need =
-      caughtUp && "obstacle" in caughtUp ? caughtUp.obstacle : { leaves: [], reason: "it changed unannounced" };
-    const options = { applied: copy.snapshot, doubtful: !isCurrent, newLeaves: record.refresh!.newLeaves };
-    await this.hold(withRefresh(accepted, need, options), { ...work, job: undefined });
+    const accepted = this.accept(whole ? { ...record, tallies: [], warnings: undefined } : record, result);
+    const need = caughtUp && "obstacle" in caughtUp ? caughtUp.obstacle : UNANNOUNCED;
+    const rest = result === caughtUp ? undefined : { need, doubtful: !isCurrent, applied: copy.snapshot };
+    await this.after({ kind: "swapped", name: destination(record), whole, rest }, accepted, work);
   }
 
-  private async hold(record: TableRecord, { entries, job }: TableWork): Promise<void> {
-    const refresh = record.refresh!;
-    const announced = entries.flatMap((entry) =>
-      entry.kind === "shape" ? entry.shape.leaves.map(({ oid }) => oid) : [],
-    );
-    const newLeaves = [...new Set([...refresh.newLeaves, ...announced])];
-    const held =
-      newLeaves.length > refresh.newLeaves.length ? { ...record, refresh: { ...refresh, newLeaves } } : record;
-    if (held !== this.commit.get(record.oid)) this.commit.set(held);
+  /** Any job of the table is of no more use after the event. */
+  private after(event: TableEvent, record: TableRecord, work: TableWork): Promise<void> {
+    return this.spool(this.commit.apply(record, event), { ...work, job: undefined });
+  }
+
+  /** Keeps the batch's changes for the table's refresh, if it has one. */
+  private async spool(record: TableRecord, { entries, job }: TableWork): Promise<void> {
+    const refresh = refreshOf(record.state);
+    if (!refresh) return;
+    const leaves = entries.flatMap((entry) => (entry.kind === "shape" ? entry.shape.leaves.map(({ oid }) => oid) : []));
+    this.commit.apply(record, { kind: "partitions-announced", leaves });
     // A copy that has yet to begin will see these rows for itself.
     const kept =
       refresh.leaves === "all" && !job?.copier.capturing ? entries.filter(({ kind }) => kind !== "rows") : entries;
@@ -235,10 +206,9 @@ export class Advancer {
       ...(draft.warnings.length > 0 && { warnings: [...new Set([...(record.warnings ?? []), ...draft.warnings])] }),
       tallies: sumTallies([...followTallies(record, draft.shape), ...draft.values.tallies]),
     };
-    if (!isDeepStrictEqual(accepted, this.commit.get(record.oid))) this.commit.set(accepted);
     if (updates) this.commit.tables.push({ ...updates, name: lakeName(destination(record)), uuid: record.uuid });
     this.report(draft);
-    return accepted;
+    return this.commit.set(accepted);
   }
 
   private report({ changes, values }: Draft): void {

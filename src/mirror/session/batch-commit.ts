@@ -1,16 +1,18 @@
-import { mapConcurrently } from "../../base/index.js";
+import { describeProblem, mapConcurrently } from "../../base/index.js";
 import { describeTables, formatLsn, type Lsn, type Shape, sourceName } from "../../postgres/index.js";
 import { appendTo, REJECTS, SCHEMA_CHANGES, schemaChangeRows } from "../../system-tables/index.js";
+import { copyPrefix } from "../copy/copy-plan.js";
 import type { RefreshJob } from "../copy/refresh-job.js";
+import { problemIn, runningRefresh } from "../model/table-state.js";
 import { coverColumns, scrubbed } from "../options/options.js";
-import { withOptions } from "../options/reconfiguration.js";
 import type { Progress, TableRecord } from "../records.js";
+import { sameName } from "../records.js";
 import type { Entry } from "../rows/change-log.js";
 import type { Runtime } from "../runtime.js";
 import { isWatched } from "../schema/assessment.js";
 import { Advancer } from "./advance.js";
 import { type CommitFacts, logCommits } from "./commit-log.js";
-import { PendingCommit, sameName } from "./pending-commit.js";
+import { PendingCommit } from "./pending-commit.js";
 import { placeTables } from "./placement.js";
 import type { Routed } from "./routing.js";
 
@@ -23,6 +25,8 @@ export interface Batch {
   readonly previous: Lsn;
   /** When its first transaction committed in the source. */
   readonly oldestAtMs: number | undefined;
+  /** The streaming tables have all that the source committed before this. */
+  readonly asOfMs: number | undefined;
   readonly slotBytes: number | null;
   readonly unlogged: readonly CommitFacts[];
   readonly progress: Omit<Progress, "position" | "behind">;
@@ -32,19 +36,21 @@ export interface Batch {
 }
 
 export function behindOf(records: Iterable<TableRecord>): Progress["behind"] {
-  return [...records]
-    .filter(({ refresh, blocked }) => refresh || blocked)
-    .map(({ oid, name, refresh, blocked }) => ({ oid, name: sourceName(name), stopped: refresh?.stopped ?? blocked }));
+  return [...records].flatMap(({ oid, name, state }) => {
+    const problem = runningRefresh(state) ? undefined : problemIn(state);
+    if (state.kind === "streaming" && !problem) return [];
+    return { oid, name: sourceName(name), stopped: problem && describeProblem(problem) };
+  });
 }
 
 /** Takes note of what the entries say of a table's name and fate, and of columns that its options come to cover. */
-function takeNote({ config }: Runtime, commit: PendingCommit, oid: number, entries: readonly Entry[]): void {
-  const known = commit.get(oid)!;
+function takeNote({ config }: Runtime, commit: PendingCommit, known: TableRecord, entries: readonly Entry[]): void {
+  const { oid } = known;
   let record = known;
   const scrubbedEntries = entries.map((entry): Entry => {
     if (entry.kind !== "shape") return entry;
     record = commit.named(
-      withOptions(record, coverColumns(record.options, entry.shape), entry.shape),
+      commit.setOptions(record, coverColumns(record.options, entry.shape), entry.shape),
       entry.shape,
       entry.atMs,
     );
@@ -53,7 +59,6 @@ function takeNote({ config }: Runtime, commit: PendingCommit, oid: number, entri
   commit.entries.set(oid, scrubbedEntries);
   const end = entries.find((entry) => entry.kind === "gone" && entry.oid === oid);
   if (end?.kind === "gone") commit.depart(record, { kind: "drop_table" }, end.atMs);
-  else if (record !== known) commit.set(record);
 }
 
 function factsOf(batch: Batch, commit: PendingCommit, startedAtMs: number): CommitFacts {
@@ -82,16 +87,21 @@ function needsCheck({ oid, shape }: TableRecord, { entries, sawStranger }: Route
 export async function commitBatch(runtime: Runtime, batch: Batch): Promise<PendingCommit> {
   const { catalog, state, source, signal, io, config } = runtime;
   const startedAtMs = Date.now();
-  const commit = new PendingCommit(runtime.records);
+  const commit = new PendingCommit(runtime.records, batch.asOfMs);
   const { entries } = commit;
-  for (const [oid, list] of batch.routed.entries) takeNote(runtime, commit, oid, list);
+  for (const record of commit.all()) {
+    const list = batch.routed.entries.get(record.oid);
+    if (list) takeNote(runtime, commit, record, list);
+  }
   batch.reconcile?.(commit);
   const outcomes = new Map([...batch.jobs].flatMap(([oid, { outcome }]) => (outcome ? [[oid, outcome] as const] : [])));
   await placeTables(runtime, commit, (oid) => commit.changed.has(oid) || outcomes.has(oid));
 
   const checked = commit
     .all()
-    .filter((record) => (record.refresh ? outcomes.has(record.oid) : needsCheck(record, batch.routed)));
+    .filter((record) =>
+      record.state.kind === "streaming" ? needsCheck(record, batch.routed) : outcomes.has(record.oid),
+    );
   const oids = checked.map(({ oid }) => oid);
   const current =
     oids.length > 0 ? await source.use(signal, (db) => describeTables(db, oids)) : new Map<number, Shape>();
@@ -104,7 +114,7 @@ export async function commitBatch(runtime: Runtime, batch: Batch): Promise<Pendi
   const busy = commit.all().filter(({ oid }) => entries.has(oid) || current.has(oid) || outcomes.has(oid));
   await mapConcurrently(busy, TABLES_AT_ONCE, (record) => {
     const { oid } = record;
-    const job = batch.jobs.get(oid)?.refresh.id === record.refresh?.id ? batch.jobs.get(oid) : undefined;
+    const job = batch.jobs.get(oid)?.refresh.id === runningRefresh(record.state)?.id ? batch.jobs.get(oid) : undefined;
     return advancer.advance(record, {
       entries: entries.get(oid) ?? [],
       current: current.has(oid) ? scrubbed(current.get(oid)!, record.options, config.maskKey) : undefined,
@@ -130,13 +140,18 @@ export async function commitBatch(runtime: Runtime, batch: Batch): Promise<Pendi
   const progress: Progress = { ...batch.progress, position: formatLsn(batch.position), behind: behindOf(commit.all()) };
   const rows = [
     ...commit.state,
-    ...[...commit.changed].map(([oid, record]) => state.change(`table/${oid}`, record)),
+    ...commit.recordRows(state),
     ...[...commit.unspooled].flatMap((oid) => runtime.spools.removal(oid)),
+    ...(await Promise.all([...commit.swapped].map((oid) => state.removal(copyPrefix(oid))))).flat(),
     ...(commit.source ? [state.change("source", commit.source)] : []),
     state.change("progress", progress),
   ];
   signal.throwIfAborted();
-  const { tables, renames, drops } = commit;
+  const { tables, renames } = commit;
+  const drops: string[] = [];
+  // Another table may have taken one over since, or a user may have dropped it.
+  for (const uuid of commit.drops)
+    if (!commit.all().some((record) => record.uuid === uuid) && (await catalog.findTableById(uuid))) drops.push(uuid);
   await catalog.commit({ author: "mirror", tables, renames, drops, state: rows, lease: runtime.lease });
   return commit;
 }

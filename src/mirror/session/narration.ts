@@ -1,8 +1,9 @@
-import { count, formatDuration, type Log } from "../../base/index.js";
+import { count, describeProblem, formatDuration, type Log } from "../../base/index.js";
 import { sourceName } from "../../postgres/index.js";
 import type { CopyProgress } from "../api.js";
 import { skipWarnings, tableWarnings } from "../control/warnings.js";
 import type { RefreshJob } from "../copy/refresh-job.js";
+import { isPlaced, problemIn } from "../model/table-state.js";
 import { purgeAdvice } from "../options/reconfiguration.js";
 import type { TableRecord } from "../records.js";
 import { describeChange } from "../schema/schema-changes.js";
@@ -44,13 +45,13 @@ export class Narrator {
       }
       const known = before.get(oid);
       for (const advice of known ? purgeAdvice(known, record) : []) this.warn(advice, table);
-      const { refresh, blocked } = record;
-      const stopped = refresh?.stopped ?? blocked;
-      if (stopped) this.warn(`${table} is stopped. ${stopped}`, table);
-      else if (record.placedAs && refresh?.leaves.length && !known?.refresh) {
-        log.info({ table }, `${table} stays as it is until it has been copied, because ${refresh.reason}.`);
+      const { state } = record;
+      const problem = problemIn(state);
+      if (problem) this.warn(`${table} is stopped. ${describeProblem(problem)}`, table);
+      else if (state.kind === "refreshing" && state.refresh.leaves.length > 0 && known?.state.kind === "streaming") {
+        log.info({ table }, `${table} stays as it is until it has been copied, because ${state.refresh.reason}.`);
       }
-      if (record.placedAs) for (const warning of tableWarnings(record)) this.warn(warning, table);
+      if (isPlaced(record)) for (const warning of tableWarnings(record)) this.warn(warning, table);
     }
   }
 

@@ -1,34 +1,18 @@
 import { randomBytes } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import type { StateChange, TableChange, TableName } from "../../catalog/index.js";
-import { type SourceName, sourceName } from "../../postgres/index.js";
+import { type Shape, type SourceName, sourceName } from "../../postgres/index.js";
 import type { DataFile } from "../../writer/index.js";
-import type { Need, Refresh, SourceRecord, TableRecord } from "../records.js";
+import { isPlaced } from "../model/table-state.js";
+import { type Circumstances, type TableEvent, transition } from "../model/transition.js";
+import type { TableOptions } from "../options/options.js";
+import { withOptions } from "../options/reconfiguration.js";
+import type { SourceRecord, TableRecord } from "../records.js";
+import { lakeName, type MirrorState, sameName } from "../records.js";
 import type { Entry } from "../rows/change-log.js";
-import { unite } from "../schema/assessment.js";
 import type { Change, SchemaChange } from "../schema/schema-changes.js";
 import type { CommitFacts } from "./commit-log.js";
 import type { SpoolPiece } from "./spools.js";
-
-export function lakeName({ schema, name }: SourceName): TableName {
-  return { namespace: [schema], name };
-}
-
-/** The name that the mirror wants a table to have in the lake. */
-export function destination({ name, options }: TableRecord): SourceName {
-  return { ...name, ...options.to };
-}
-
-export function sameName(a: SourceName, b: SourceName): boolean {
-  return a.schema === b.schema && a.name === b.name;
-}
-
-/** Starts a refresh, or replaces the one under way by one that covers both. */
-export function withRefresh(record: TableRecord, need: Need, options: Partial<Refresh> = {}): TableRecord {
-  const old = record.refresh;
-  const { leaves, reason } = old ? unite(need, old) : need;
-  const fresh = { asked: false, doubtful: false, newLeaves: [], ...old, stopped: undefined, retryAtMs: undefined };
-  return { ...record, refresh: { ...fresh, ...options, id: randomBytes(6).toString("hex"), leaves, reason } };
-}
 
 /** One attempt at a commit. It leaves the session as it is, so that after a conflict the next can start from scratch. */
 export class PendingCommit {
@@ -54,35 +38,66 @@ export class PendingCommit {
   source: SourceRecord | undefined;
   wantsSurvey = false;
   private readonly committed: ReadonlyMap<number, TableRecord>;
+  private readonly asOfMs: number | undefined;
 
-  constructor(committed: ReadonlyMap<number, TableRecord>) {
+  /** Every streaming table of those committed has what the source committed before `asOfMs`. */
+  constructor(committed: ReadonlyMap<number, TableRecord>, asOfMs: number | undefined) {
     this.committed = committed;
+    this.asOfMs = asOfMs;
+  }
+
+  get circumstances(): Circumstances {
+    return { nowMs: Date.now(), refreshId: randomBytes(6).toString("hex"), asOfMs: this.asOfMs };
   }
 
   get(oid: number): TableRecord | undefined {
     return this.changed.has(oid) ? this.changed.get(oid) : this.committed.get(oid);
   }
 
-  set(record: TableRecord): void {
-    this.changed.set(record.oid, record);
+  set(record: TableRecord): TableRecord {
+    if (!isDeepStrictEqual(record, this.get(record.oid))) this.changed.set(record.oid, record);
+    return record;
+  }
+
+  /** Takes the table to its next state, and makes the effects part of this commit. */
+  apply(record: TableRecord, event: TableEvent): TableRecord {
+    const { state, effects } = transition(record.state, event, this.circumstances);
+    for (const effect of effects) {
+      if (effect.kind === "forget-copy") this.swapped.add(record.oid);
+      else if (effect.kind === "clear-spool") this.unspooled.add(record.oid);
+      else if (effect.kind === "drop-lake-table") this.drops.push(effect.uuid);
+      else if (effect.kind === "rename-lake-table") this.renames.push({ uuid: record.uuid, to: lakeName(effect.to) });
+      else this.wantsSurvey = true;
+    }
+    return this.set({ ...record, state });
+  }
+
+  /** `latest` is the table as the source has it now. */
+  setOptions(known: TableRecord, options: TableOptions, latest: Shape): TableRecord {
+    const { record, event } = withOptions(known, options, latest);
+    return event ? this.apply(record, event) : this.set(record);
   }
 
   all(): TableRecord[] {
     return [...new Set([...this.committed.keys(), ...this.changed.keys()])].flatMap((oid) => this.get(oid) ?? []);
   }
 
+  recordRows(state: MirrorState): StateChange[] {
+    return [...this.changed].map(([oid, record]) => state.change(`table/${oid}`, record));
+  }
+
   /** The record under the name that the source now has for it. */
   named(record: TableRecord, { schema, name }: SourceName, atMs = Date.now()): TableRecord {
     if (sameName(record.name, { schema, name })) return record;
     const [from, to] = [sourceName(record.name), sourceName({ schema, name })];
-    if (record.placedAs) this.changes.push({ atMs, table: to, change: { kind: "rename_table", from, to } });
-    return { ...record, name: { schema, name } };
+    if (isPlaced(record)) this.changes.push({ atMs, table: to, change: { kind: "rename_table", from, to } });
+    return this.set({ ...record, name: { schema, name } });
   }
 
   depart(record: TableRecord, change: Change, atMs = Date.now()): void {
     this.changed.set(record.oid, undefined);
     this.departed.set(record.oid, record);
     this.unspooled.add(record.oid);
-    if (record.placedAs) this.changes.push({ atMs, table: sourceName(record.name), change });
+    if (isPlaced(record)) this.changes.push({ atMs, table: sourceName(record.name), change });
   }
 }

@@ -1,9 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { displayName, type StoredTable } from "../../catalog/index.js";
+import type { SourceName } from "../../postgres/index.js";
+import { isPlaced, nameClash } from "../model/table-state.js";
 import type { TableRecord } from "../records.js";
+import { destination, lakeName, sameName } from "../records.js";
 import type { Runtime } from "../runtime.js";
-import { destination, lakeName, type PendingCommit, sameName, withRefresh } from "./pending-commit.js";
+import type { PendingCommit } from "./pending-commit.js";
 
 interface Claim {
   readonly record: TableRecord;
@@ -15,25 +18,14 @@ export function formerKey(uuid: string): string {
   return `former/${uuid}`;
 }
 
-function retarget(record: TableRecord, uuid: string, location: string, reason: string): TableRecord {
-  const replaces = record.placedAs ? record.uuid : record.replaces;
-  const moved = {
-    ...record,
-    uuid,
-    location,
-    placedAs: undefined,
-    blocked: undefined,
-    replaces: replaces === uuid ? undefined : replaces,
-  };
-  return withRefresh(
-    moved,
-    { leaves: "all", reason },
-    { asked: true, applied: undefined, empty: record.placedAs ? false : record.refresh?.empty },
-  );
+function retarget(commit: PendingCommit, record: TableRecord, uuid: string, location: string, reason: string): void {
+  commit.apply({ ...record, uuid, location }, { kind: "retargeted", from: record.uuid, to: uuid, reason });
 }
 
-function renamed(commit: PendingCommit, record: TableRecord): void {
-  commit.set({ ...record, placedAs: destination(record), blocked: undefined });
+/** The name that the mirror last gave the lake table, if the table should have another by now. */
+function outdatedName(record: TableRecord): SourceName | undefined {
+  const { placement } = record.state;
+  return placement.kind === "placed" && !sameName(placement.name, destination(record)) ? placement.name : undefined;
 }
 
 /** A table that this mirror filled, and whose source table is gone. A new one under its name carries it on. */
@@ -54,13 +46,12 @@ export async function placeTables(
   const { catalog } = runtime;
   const claims: Claim[] = [];
   for (const record of commit.all()) {
-    const { placedAs, oid, blocked } = record;
-    const name = destination(record);
-    if (!blocked && (placedAs ? sameName(placedAs, name) : !arriving(oid))) continue;
+    const [name, outdated] = [destination(record), outdatedName(record)];
+    if (!nameClash(record.state) && !(isPlaced(record) ? outdated : arriving(record.oid))) continue;
     const own = await catalog.findTableById(record.uuid);
     // A name that a user gave the table in the lake lasts.
-    if (placedAs && !sameName(placedAs, name) && !isDeepStrictEqual(own?.name, lakeName(placedAs)))
-      renamed(commit, record);
+    if (outdated && !isDeepStrictEqual(own?.name, lakeName(outdated)))
+      commit.apply(record, { kind: "name-free", name, moves: false });
     else {
       const occupant =
         (await catalog.findTable(lakeName(name))) ?? ((await catalog.findView(lakeName(name))) && "view");
@@ -68,7 +59,7 @@ export async function placeTables(
     }
   }
 
-  const leaving = new Set(claims.filter(({ record }) => record.placedAs).map(({ record }) => record.uuid));
+  const leaving = new Set(claims.filter(({ record }) => isPlaced(record)).map(({ record }) => record.uuid));
   const isFree = ({ occupant, record }: Claim): boolean =>
     !occupant || (occupant !== "view" && (leaving.has(occupant.uuid) || occupant.uuid === record.uuid));
   while (claims.some((claim) => !isFree(claim) && leaving.delete(claim.record.uuid)));
@@ -76,23 +67,20 @@ export async function placeTables(
   for (const claim of claims) {
     const { record, own, occupant } = claim;
     const name = lakeName(destination(record));
-    if (!isFree(claim)) {
-      if (occupant !== "view" && (await isFormer(runtime, commit, occupant!))) {
-        commit.set(
-          retarget(record, occupant!.uuid, occupant!.metadata.location, "it took the name of a dropped table"),
-        );
+    if (occupant && !isFree(claim)) {
+      if (occupant !== "view" && (await isFormer(runtime, commit, occupant))) {
+        retarget(commit, record, occupant.uuid, occupant.metadata.location, "it took the name of a dropped table");
         continue;
       }
-      const blocked = `The lake already has another ${occupant === "view" ? "view" : "table"} named ${displayName(name)}.\nRename or drop that one, or leave this table out.`;
-      if (blocked !== record.blocked) commit.set({ ...record, blocked });
-      commit.wantsSurvey ||= !record.blocked;
-    } else if (record.placedAs && !sameName(record.placedAs, destination(record))) {
-      commit.renames.push({ uuid: record.uuid, to: name });
-      renamed(commit, record);
-    } else if (own && !record.placedAs && !isDeepStrictEqual(own.name, name)) {
+      const cause = `The lake already has another ${occupant === "view" ? "view" : "table"} named ${displayName(name)}.`;
+      const fix = "Rename or drop that one, give this table another name with to:, or leave it out.";
+      commit.apply(record, { kind: "name-taken", problem: { cause, fix } });
+    } else if (own && !isPlaced(record) && !isDeepStrictEqual(own.name, name)) {
       // It was about to carry on a dropped table, and has been renamed again.
       const uuid = randomUUID();
-      commit.set(retarget(record, uuid, catalog.newTableLocation(name, uuid), "it is new to the mirror"));
-    } else if (record.blocked) commit.set({ ...record, blocked: undefined });
+      retarget(commit, record, uuid, catalog.newTableLocation(name, uuid), "it is new to the mirror");
+    } else {
+      commit.apply(record, { kind: "name-free", name: destination(record), moves: outdatedName(record) !== undefined });
+    }
   }
 }

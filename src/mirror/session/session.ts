@@ -4,6 +4,7 @@ import { formatLsn, type Lsn, parseLsn, ReplicationStream } from "../../postgres
 import type { StartedCopy } from "../copy/copy-plan.js";
 import { RefreshJob } from "../copy/refresh-job.js";
 import { Verifier } from "../copy/verifier.js";
+import { refreshOf, runningRefresh } from "../model/table-state.js";
 import type { Progress, SourceRecord, TableRecord } from "../records.js";
 import type { Runtime } from "../runtime.js";
 import { type Batch, behindOf, commitBatch } from "./batch-commit.js";
@@ -161,6 +162,7 @@ export class Session {
       position: cut.position,
       previous: this.position,
       oldestAtMs: this.committingSinceMs,
+      asOfMs: this.progress.asOfMs,
       slotBytes: this.health.slotBytes,
       unlogged: this.unlogged,
       progress,
@@ -211,27 +213,26 @@ export class Session {
 
   /** Gives each refresh a job, and ends those whose refresh is over. Only a copy that was not swapped in is removed. */
   private async superviseJobs(swapped: ReadonlySet<number>): Promise<void> {
-    const isActive = ({ refresh, blocked, placedAs }: TableRecord): boolean =>
-      Boolean(refresh && !refresh.stopped && (placedAs || !blocked));
     for (const [oid, job] of this.jobs) {
       const record = this.records.get(oid);
-      if (record && isActive(record) && record.refresh!.id === job.refresh.id) continue;
+      if (record && runningRefresh(record.state)?.id === job.refresh.id) continue;
       this.jobs.delete(oid);
       await job.stop();
       if (!swapped.has(oid)) await job.copier.startOver();
     }
     const { copies } = this.start;
     for (const [oid, record] of this.records) {
-      if (isActive(record) && !this.jobs.has(oid))
-        this.jobs.set(oid, new RefreshJob(this.runtime, record, copies.get(oid)));
+      const refresh = runningRefresh(record.state);
+      if (refresh && !this.jobs.has(oid))
+        this.jobs.set(oid, new RefreshJob(this.runtime, record, refresh, copies.get(oid)));
     }
     copies.clear();
   }
 
   private leavesByTable(): Map<number, number[]> {
-    const leavesOf = ({ oid, shape, refresh }: TableRecord): number[] => [
+    const leavesOf = ({ oid, shape, state }: TableRecord): number[] => [
       ...shape.leaves.map((leaf) => leaf.oid),
-      ...(refresh?.newLeaves ?? []),
+      ...(refreshOf(state)?.newLeaves ?? []),
       ...(this.jobs.get(oid)?.copier.capturing ?? []),
     ];
     return new Map([...this.records].map(([oid, record]) => [oid, leavesOf(record)]));

@@ -1,7 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { LakeError } from "../../base/index.js";
-import type { StateChange } from "../../catalog/index.js";
 import {
   Connection,
   createSlot,
@@ -27,12 +26,12 @@ import type { Finding } from "../api.js";
 import { replicationProblems, serverProblems, setupProblems, tableProblems } from "../control/checks.js";
 import type { Request } from "../control/requests.js";
 import { forgetSource, removeFromSource } from "../control/teardown.js";
-import { configStamp, holdsBackMore, purgeAdvice, withOptions } from "../options/reconfiguration.js";
+import { chooseTables } from "../options/choice.js";
+import { configStamp, holdsBackMore, purgeAdvice } from "../options/reconfiguration.js";
 import { type Progress, type SourceRecord, STATE_FORMAT } from "../records.js";
 import { saveState, type Tenure } from "../runtime.js";
 import { behindOf } from "./batch-commit.js";
-import { withRefresh } from "./pending-commit.js";
-import { chooseTables } from "./survey.js";
+import { PendingCommit } from "./pending-commit.js";
 
 const SLOT_NOTICE_MS = 3000;
 
@@ -147,27 +146,31 @@ async function setUp(
 }
 
 /** Applies an edited config before any change is, so that a backlog cannot bring in what the config now holds back. */
-async function reconfigure(tenure: Tenure, db: Connection, source: SourceRecord): Promise<SourceRecord> {
+async function reconfigure(
+  tenure: Tenure,
+  db: Connection,
+  source: SourceRecord,
+  { asOfMs }: Progress,
+): Promise<SourceRecord> {
   const { config, state, catalog, formatVersion, log } = tenure;
   if (source.configStamp === configStamp(tenure)) return source;
   const records = new Map((await state.tables()).map((record) => [record.oid, record]));
   const { tables, existing, bindings } = await chooseTables(db, config, source.bindings, records);
-  const rows: StateChange[] = [];
+  const commit = new PendingCommit(records, asOfMs);
   for (const known of records.values()) {
     if (!existing.has(known.oid) && !holdsBackMore(config, bindings, known)) continue;
     const chosen = tables.get(known.oid);
     const reason = "it is no longer chosen";
-    let record = chosen
-      ? withOptions(known, chosen.options, chosen.shape)
-      : withRefresh(known, { leaves: "all", reason }, { stopped: reason });
+    const record = chosen
+      ? commit.setOptions(known, chosen.options, chosen.shape)
+      : commit.apply(known, { kind: "failed", reason, problem: { cause: "It is no longer chosen." } });
     const format = (await catalog.findTableById(record.uuid))?.metadata["format-version"] ?? formatVersion;
-    if (format < formatVersion && !record.refresh)
-      record = withRefresh(record, { leaves: [], reason: "its format is being upgraded" });
-    if (record !== known) rows.push(state.change(`table/${record.oid}`, record));
+    if (format < formatVersion && record.state.kind === "streaming")
+      commit.apply(record, { kind: "needs-refresh", need: { leaves: [], reason: "its format is being upgraded" } });
     for (const advice of purgeAdvice(known, record)) log.warn({}, advice);
   }
   const updated = { ...source, bindings, configStamp: configStamp(tenure) };
-  await saveState(tenure, [...rows, state.change("source", updated)]);
+  await saveState(tenure, [...commit.recordRows(state), state.change("source", updated)]);
   return updated;
 }
 
@@ -189,19 +192,21 @@ export function prepareSource(tenure: Tenure, signal: AbortSignal): Promise<Prep
       await acceptOtherSource(tenure, db, stored);
       return setUp(tenure, db, server, undefined, signal);
     }
-    const source = await reconfigure(tenure, db, { ...stored, timeline: timeline.id });
+    const source = await reconfigure(tenure, db, { ...stored, format: STATE_FORMAT, timeline: timeline.id }, progress);
     if (!isDeepStrictEqual(source, stored)) await saveState(tenure, [state.change("source", source)]);
     const reason = source.ready
       ? await gapIn(db, source, await inspectSlot(db, source.slot), progress)
       : "its slot had to be made again";
     if (reason) {
       log.warn({}, `Every table will be copied again, because ${reason}.`);
-      const records = (await state.tables()).map((record) => withRefresh(record, { leaves: "all", reason }));
+      const commit = new PendingCommit(
+        new Map((await state.tables()).map((each) => [each.oid, each])),
+        progress.asOfMs,
+      );
+      for (const record of commit.all())
+        commit.apply(record, { kind: "needs-refresh", need: { leaves: "all", reason } });
       const unready = { ...source, ready: false };
-      await saveState(tenure, [
-        state.change("source", unready),
-        ...records.map((record) => state.change(`table/${record.oid}`, record)),
-      ]);
+      await saveState(tenure, [state.change("source", unready), ...commit.recordRows(state)]);
       return createObjects(tenure, db, server, unready, signal);
     }
     await installObjects(db);

@@ -1,49 +1,26 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { explain, isLakeError } from "../../base/index.js";
+import { isLakeError } from "../../base/index.js";
 import {
   type Connection,
-  currentSnapshot,
-  describeTables,
   fullIdentityTables,
   insertPosition,
-  type ListedTable,
   type Lsn,
-  listTables,
   publishedTables,
   readSigningKey,
   restoreIdentities,
-  type Shape,
-  type SourceSnapshot,
-  sourceName,
   unpublish,
 } from "../../postgres/index.js";
-import type { MirrorConfig } from "../api.js";
 import type { Request } from "../control/requests.js";
-import { bindFilter, bindOptions } from "../options/option-binding.js";
-import { coverColumns, scrubbed, type TableOptions } from "../options/options.js";
-import { withOptions } from "../options/reconfiguration.js";
-import { TableChooser } from "../options/rules.js";
-import type { NameBinding, SourceRecord, TableRecord } from "../records.js";
+import { UNANNOUNCED } from "../model/table-state.js";
+import { arrivingState } from "../model/transition.js";
+import { type Choice, type ChosenTable, chooseTables } from "../options/choice.js";
+import { coverColumns } from "../options/options.js";
+import type { SourceRecord, TableRecord } from "../records.js";
+import { destination, lakeName } from "../records.js";
 import type { Runtime } from "../runtime.js";
 import { isUnaltered } from "../schema/assessment.js";
-import { lakeName, type PendingCommit, withRefresh } from "./pending-commit.js";
-
-export interface ChosenTable {
-  readonly listed: ListedTable;
-  readonly shape: Shape;
-  readonly rule: string;
-  readonly options: TableOptions;
-}
-
-/** The tables that the config chooses, as the source's catalog has them under one snapshot. */
-export interface Choice {
-  readonly snapshot: SourceSnapshot;
-  readonly existing: ReadonlySet<number>;
-  readonly tables: ReadonlyMap<number, ChosenTable>;
-  readonly bindings: readonly NameBinding[];
-  readonly skipped: readonly string[];
-}
+import type { PendingCommit } from "./pending-commit.js";
 
 /** A look at the whole source. It is judged once the stream has brought all that it saw. */
 export interface Survey extends Choice {
@@ -53,67 +30,6 @@ export interface Survey extends Choice {
   /** These were being refreshed, so their shapes may be newer than the survey's. */
   readonly refreshing: ReadonlySet<number>;
   readonly requests: readonly { readonly key: string; readonly value: Request }[];
-}
-
-export function isKeyless(shape: Shape): boolean {
-  return shape.leaves.some((leaf) => !leaf.key);
-}
-
-/** A mistake in a new config is thrown. One that a migration has brought about since stops only its table. */
-export async function chooseTables(
-  db: Connection,
-  config: MirrorConfig,
-  bindings: readonly NameBinding[],
-  records: ReadonlyMap<number, TableRecord>,
-  isNewConfig = true,
-): Promise<Choice> {
-  const { snapshot, all, chooser, wanted, shapes } = await db.transaction(
-    "ISOLATION LEVEL REPEATABLE READ",
-    async () => {
-      const [snapshot, all] = [await currentSnapshot(db), await listTables(db)];
-      const chooser = new TableChooser(config.tables, bindings, all);
-      const wanted = all.flatMap((listed) => {
-        const rule = chooser.ruleFor(listed, records.get(listed.oid)?.rule)?.from;
-        return rule === undefined ? [] : [{ listed, rule }];
-      });
-      return {
-        snapshot,
-        all,
-        chooser,
-        wanted,
-        shapes: await describeTables(
-          db,
-          wanted.map(({ listed }) => listed.oid),
-        ),
-      };
-    },
-  );
-  const tables = new Map<number, ChosenTable>();
-  const skipped: string[] = [];
-  const bound = wanted.map(({ listed, rule }) => {
-    const [shape, earlier] = [shapes.get(listed.oid)!, records.get(listed.oid)?.options];
-    return {
-      listed,
-      rule,
-      shape,
-      earlier,
-      unfiltered: bindOptions(config, chooser, shape, rule, earlier, isNewConfig),
-    };
-  });
-  const unknownColumns = chooser.unknownColumns([...shapes.values()]);
-  for (const { listed, rule, shape, earlier, unfiltered } of bound) {
-    const filtering = chooser.rulesFor(shape, rule).findLast(({ where }) => where);
-    const unknown = unknownColumns.get(shape.oid);
-    const binding = unknown ? Promise.reject(unknown) : bindFilter(db, filtering, shape, unfiltered, earlier);
-    const options = await binding.catch((error: unknown): TableOptions => {
-      if (isNewConfig || !isLakeError(error, "usage")) throw error;
-      return { ...unfiltered, mistake: explain(error) };
-    });
-    // A filtered table's identity index no longer shows once it has REPLICA IDENTITY FULL.
-    if (config.keyless === "skip" && isKeyless(shape) && !earlier?.where) skipped.push(sourceName(shape));
-    else tables.set(shape.oid, { listed, shape: scrubbed(shape, options, config.maskKey), rule, options });
-  }
-  return { snapshot, existing: new Set(all.map(({ oid }) => oid)), tables, bindings: chooser.bindings, skipped };
 }
 
 /** Takes back what Lake did to tables that it no longer mirrors. One that is locked now is left for the next survey. */
@@ -134,7 +50,9 @@ async function tidySource({ slot, records, signal, log }: Runtime, db: Connectio
 export async function takeSurvey(runtime: Runtime, db: Connection, source: SourceRecord): Promise<Survey> {
   const { config, records, state } = runtime;
   const position = await insertPosition(db);
-  const refreshing = new Set([...records.values()].filter(({ refresh }) => refresh).map(({ oid }) => oid));
+  const refreshing = new Set(
+    [...records.values()].filter(({ state }) => state.kind !== "streaming").map(({ oid }) => oid),
+  );
   const requests = await state.list<Request>("request/");
   const signingKey = await readSigningKey(db);
   const choice = await chooseTables(db, config, source.bindings, records, false);
@@ -142,49 +60,36 @@ export async function takeSurvey(runtime: Runtime, db: Connection, source: Sourc
   return { ...choice, position, signingKey, refreshing, requests };
 }
 
-function reconciled(
-  runtime: Runtime,
+function reconcile(
+  { slot }: Runtime,
   commit: PendingCommit,
   survey: Survey,
   known: TableRecord,
   { shape, rule, options }: ChosenTable,
-): TableRecord {
+): void {
   const record = commit.named(
-    withOptions({ ...known, rule }, coverColumns(options, shape, known.options), shape),
+    commit.setOptions({ ...known, rule }, coverColumns(options, shape, known.options), shape),
     shape,
   );
-  if (record.refresh?.stopped && Date.now() >= (record.refresh.retryAtMs ?? 0))
-    return withRefresh(record, record.refresh);
-  if (record.refresh || survey.refreshing.has(shape.oid)) return record;
+  commit.apply(record, { kind: "reconciled" });
+  if (record.state.kind !== "streaming" || survey.refreshing.has(shape.oid)) return;
   // The commit that judges a survey may bring the announcement of what the survey saw, which is yet to be applied.
   const announced = commit.entries.get(shape.oid)?.findLast((entry) => entry.kind === "shape");
-  if (announced && isUnaltered(announced.shape, shape, runtime.slot)) return record;
-  if (isUnaltered(known.shape, shape, runtime.slot)) return { ...record, shape };
-  return withRefresh(record, { leaves: [], reason: "it changed unannounced" }, { doubtful: true });
+  if (announced && isUnaltered(announced.shape, shape, slot)) return;
+  if (isUnaltered(known.shape, shape, slot)) commit.set({ ...record, shape });
+  else commit.apply(record, { kind: "needs-refresh", need: UNANNOUNCED, doubtful: true });
 }
 
-function arrival(
+function arrive(
   { catalog, config }: Runtime,
+  commit: PendingCommit,
   { newestOid }: SourceRecord,
   { shape, rule, options }: ChosenTable,
-): TableRecord {
-  const name = { schema: shape.schema, name: shape.name };
-  const uuid = randomUUID();
-  const record = {
-    oid: shape.oid,
-    name,
-    rule,
-    options,
-    uuid,
-    location: catalog.newTableLocation(lakeName({ ...name, ...options.to }), uuid),
-    shape,
-    tallies: [],
-  };
-  return withRefresh(
-    record,
-    { leaves: "all", reason: "it is new to the mirror" },
-    { asked: true, empty: config.skipsInitialCopy === true && shape.oid <= newestOid },
-  );
+): void {
+  const [name, uuid] = [{ schema: shape.schema, name: shape.name }, randomUUID()];
+  const location = catalog.newTableLocation(lakeName(destination({ name, options })), uuid);
+  const state = arrivingState(config.skipsInitialCopy === true && shape.oid <= newestOid, commit.circumstances);
+  commit.set({ oid: shape.oid, name, rule, options, uuid, location, state, shape, tallies: [] });
 }
 
 /** Brings the mirror's list of tables in line with the survey. `isOutdated` tells of tables that have changed since. */
@@ -201,14 +106,12 @@ export function judge(
   for (const [oid, chosen] of survey.tables) {
     if (isOutdated(oid) || commit.departed.has(oid)) continue;
     const known = commit.get(oid);
-    const record = known ? reconciled(runtime, commit, survey, known, chosen) : arrival(runtime, source, chosen);
-    if (!isDeepStrictEqual(record, known)) commit.set(record);
+    if (known) reconcile(runtime, commit, survey, known, chosen);
+    else arrive(runtime, commit, source, chosen);
   }
   for (const { key, value: request } of survey.requests.filter(({ value }) => value.kind === "resync")) {
     for (const record of commit.all().filter(({ oid }) => request.oids?.includes(oid) ?? true)) {
-      commit.set(
-        withRefresh(record, { leaves: "all", reason: "`lake resync` asked for it" }, { asked: true, empty: false }),
-      );
+      commit.apply(record, { kind: "resync" });
     }
     commit.state.push(runtime.state.change(key, undefined));
   }

@@ -1,7 +1,9 @@
 import { currentSnapshot, type Lsn, type SourceSnapshot, seenBy, sendMarker } from "../../postgres/index.js";
+import { nameClash } from "../model/table-state.js";
 import type { SourceRecord } from "../records.js";
 import type { Runtime } from "../runtime.js";
 import { isWatched } from "../schema/assessment.js";
+import { behindOf } from "./batch-commit.js";
 import { PendingCommit } from "./pending-commit.js";
 import type { Routed } from "./routing.js";
 import { judge, type Survey, takeSurvey } from "./survey.js";
@@ -104,7 +106,7 @@ export class Surveyor {
     const { runtime } = this;
     return runtime.source.use(runtime.signal, async (db) => {
       const startedAtMs = Date.now();
-      const isSettled = ![...runtime.records.values()].some(({ blocked, refresh }) => blocked || refresh);
+      const isSettled = behindOf(runtime.records.values()).length === 0;
       if (!demanded && isSettled && this.calmSnapshot === (await currentSnapshot(db))) {
         this.endedAtMs = startedAtMs;
         return;
@@ -114,9 +116,9 @@ export class Surveyor {
       this.tookMs = this.endedAtMs - startedAtMs;
       this.onSurvey(survey);
       // An idle source is left idle: with nothing to do there is no marker, and no commit.
-      const trial = new PendingCommit(runtime.records);
+      const trial = new PendingCommit(runtime.records, undefined);
       this.judge(trial, survey);
-      const blocked = [...runtime.records.values()].some((record) => record.blocked);
+      const blocked = [...runtime.records.values()].some(({ state }) => nameClash(state));
       const isCalm = !blocked && trial.changed.size + survey.requests.length === 0 && !trial.source;
       // A table that is being refreshed was not judged.
       this.calmSnapshot = isCalm && survey.refreshing.size === 0 ? survey.snapshot : undefined;
