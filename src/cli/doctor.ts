@@ -1,5 +1,5 @@
-import { count, isLakeError, messageOf, printable } from "../base/index.js";
-import { checkStorage, type Lake, loadConfig, mirrorConfigs, mirrorsOf } from "../lake/index.js";
+import { count, printable, problemOf } from "../base/index.js";
+import { checkDestinations, checkStorage, type Lake, loadConfig, mirrorConfigs, mirrorsOf } from "../lake/index.js";
 import { type Finding, triggerSetupSql } from "../mirror/index.js";
 import type { GlobalOptions } from "./invocation.js";
 import { withLake } from "./with-lake.js";
@@ -17,14 +17,15 @@ function findingLines({ level, message, fix, sql }: Finding): string[] {
   return [`  ${level}`.padEnd(MARGIN.length) + first, ...rest.map((line) => MARGIN + line)];
 }
 
+function asProblem(error: unknown): Finding {
+  const { cause, fix } = problemOf(error);
+  return { level: "problem", message: cause, fix };
+}
+
 function examineStorage(lake: Lake): Promise<Finding> {
   return checkStorage(lake).then(
     () => ({ level: "ok", message: `The warehouse ${lake.config.warehouse} and the cache can be written and read.` }),
-    (error: unknown) => ({
-      level: "problem",
-      message: messageOf(error),
-      fix: isLakeError(error) ? error.fix : undefined,
-    }),
+    asProblem,
   );
 }
 
@@ -34,6 +35,10 @@ async function examine(lake: Lake, names: readonly string[]): Promise<number> {
   const findings: Finding[] = [
     { level: "ok", message: `The catalog opens, and has ${tables}.` },
     await examineStorage(lake),
+    ...(await checkDestinations(mirrors).then(
+      () => [],
+      (error: unknown) => [asProblem(error)],
+    )),
   ];
   print("The lake", findings.flatMap(findingLines));
   for (const mirror of mirrors) {

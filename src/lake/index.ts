@@ -1,5 +1,6 @@
 export { syncMirrors, waitForMirrors } from "./catch-up.js";
 export { type LakeConfig, loadConfig, parseConfig } from "./config/load.js";
+export { checkDestinations } from "./destinations.js";
 export { loadFiles } from "./load.js";
 export { createLog, type LogOptions } from "./log.js";
 export { houseOf, maintenanceOf } from "./maintenance.js";

@@ -1,10 +1,12 @@
 import type { Log } from "../base/index.js";
 import {
+  type Destinations,
   type Examination,
   examineSource,
   type MirrorConfig,
   type MirrorContext,
   type MirrorStatus,
+  mirrorDestinations,
   mirroredTables,
   mirrorStatus,
   pauseMirror,
@@ -32,6 +34,7 @@ export interface Mirror {
   /** It and `examine` never reject for a fault of the source. */
   status(): Promise<MirrorStatus>;
   examine(): Promise<Examination>;
+  destinations(): Promise<Destinations>;
   /** Those of its tables that this name, with or without its schema, can mean. */
   tables(name?: string): Promise<string[]>;
   /** It and `verify` take names from `tables`, and none for all. With nothing running the mirror, it copies here. */
@@ -51,6 +54,7 @@ export function tableMirror(config: MirrorConfig, context: MirrorContext): Mirro
     wait: (signal) => waitForMirror(config, context, signal),
     status: () => mirrorStatus(config, context),
     examine: () => examineSource(config, context),
+    destinations: () => mirrorDestinations(config, context),
     tables: (name) => mirroredTables(config, context, name),
     resync: (tables, signal) => requestResync(config, context, tables, signal),
     verify: (tables, signal) => verifyMirror(config, context, tables, signal),

@@ -65,6 +65,7 @@ export function queryMirror(config: QueryConfig, context: MirrorContext): Mirror
       findings: [await mirror.check().then((message): Finding => ({ level: "ok", message }), problem)],
       changes: [],
     }),
+    destinations: async () => ({ tables: [displayName((await mirror.condition()).table)], isNew: false }),
     async tables(name) {
       const { table } = await mirror.condition();
       return name === undefined || name === table.name || name === displayName(table) ? [displayName(table)] : [];

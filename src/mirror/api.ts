@@ -130,6 +130,13 @@ export interface Examination {
   readonly changes: readonly string[];
 }
 
+export interface Destinations {
+  /** The names that a mirror gives its tables in the lake. */
+  readonly tables: readonly string[];
+  /** It has put nothing in its source yet. */
+  readonly isNew: boolean;
+}
+
 export interface Teardown {
   /** What was removed or put back, one phrase each. */
   readonly removed: readonly string[];

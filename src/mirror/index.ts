@@ -1,6 +1,6 @@
 export type * from "./api.js";
 export { MirrorActivity } from "./control/activity.js";
-export { examineSource, triggerSetupSql } from "./control/doctor.js";
+export { examineSource, mirrorDestinations, triggerSetupSql } from "./control/doctor.js";
 export { pauseMirror, resumeMirror } from "./control/pause.js";
 export { lastingMirrorState, recoveredMirrorState } from "./control/recovery.js";
 export { mirroredTables, requestResync, verifyMirror } from "./control/requests.js";

@@ -20,8 +20,8 @@ export interface SourceRecord {
   readonly ready: boolean;
   /** What the names in `tables:` were first seen to mean, so that they follow renames. */
   readonly bindings: readonly NameBinding[];
-  /** Chosen tables that `keyless: skip` leaves out. */
-  readonly skipped: readonly string[];
+  /** Of the last choice of tables. */
+  readonly warnings?: readonly string[];
   /** The log that the position belongs to. */
   readonly timeline: number;
   /** Tables up to this oid are older than the mirror. */

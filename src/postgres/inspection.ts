@@ -24,6 +24,15 @@ export interface ListedTable extends SourceName {
   readonly superuserOwns: boolean;
   readonly readable: boolean;
   readonly hidesRows: boolean;
+  /** The tables that inherit from it. */
+  readonly children: readonly number[];
+}
+
+export interface OtherTable extends SourceName {
+  readonly oid: number;
+  readonly kind: "unlogged" | "foreign" | "materialized" | "distributed" | "partition";
+  /** A partition's table. */
+  readonly root?: number | null;
 }
 
 export interface LeafSize {
@@ -39,8 +48,19 @@ export async function inspectServer(db: Connection): Promise<Server> {
   return (await db.query<Server>(sqlFile("server")))[0]!;
 }
 
-export function listTables(db: Connection): Promise<ListedTable[]> {
-  return db.query<ListedTable>(sqlFile("tables"));
+/** The tables that a mirror could take, and the others that have rows. */
+export async function listTables(db: Connection): Promise<{ tables: ListedTable[]; others: OtherTable[] }> {
+  const hasCitus = await db.value("SELECT to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL");
+  const citusTables = "SELECT array_agg(logicalrelid::oid::int8::float8) FROM pg_catalog.pg_dist_partition";
+  const distributed = new Set(hasCitus ? await db.value<number[] | null>(citusTables) : []);
+  const all = await db.query<ListedTable>(sqlFile("tables"));
+  return {
+    tables: all.filter(({ oid }) => !distributed.has(oid)),
+    others: [
+      ...(await db.query<OtherTable>(sqlFile("other-tables"))),
+      ...all.filter(({ oid }) => distributed.has(oid)).map((table) => ({ ...table, kind: "distributed" }) as const),
+    ],
+  };
 }
 
 /** Tables that no longer exist are left out. */

@@ -1,4 +1,5 @@
 import { count, explain, formatBytes, isLakeError, LakeError } from "../../base/index.js";
+import { displayName } from "../../catalog/index.js";
 import {
   Connection,
   fullIdentityTables,
@@ -13,12 +14,13 @@ import {
   setupSql,
   sourceName,
 } from "../../postgres/index.js";
-import type { Examination, Finding, MirrorConfig, MirrorContext } from "../api.js";
+import type { Destinations, Examination, Finding, MirrorConfig, MirrorContext } from "../api.js";
 import { chooseTables } from "../options/choice.js";
-import { MirrorState } from "../records.js";
+import { destination, lakeName, MirrorState, type TableRecord } from "../records.js";
 import { listed, replicationProblems, serverProblems, setupProblems, tableProblems } from "./checks.js";
-import { shapeWarnings, skipWarnings, slotAlarms, UNWATCHED } from "./warnings.js";
+import { shapeWarnings, slotAlarms, UNWATCHED } from "./warnings.js";
 
+const DESTINATIONS_TIMEOUT_MS = 10_000;
 const SET_UNLOGGED = "Postgres refuses ALTER TABLE … SET UNLOGGED on a mirrored table. Leave the table out first.";
 const BETWEEN_KEYS =
   "Without the event trigger, updates and deletes fail between dropping a table's key and adding a new one, and in a new " +
@@ -94,7 +96,7 @@ async function examine(db: Connection, config: MirrorConfig, state: MirrorState)
     ...((await db.isPooled())
       ? ["The source URL leads through a connection pooler or proxy. Lake needs sessions of its own."]
       : []),
-    ...skipWarnings(choice.skipped),
+    ...choice.warnings,
     ...tables.flatMap(({ shape, options }) => shapeWarnings({ name: shape, shape, options })),
   ];
 
@@ -136,6 +138,21 @@ export async function examineSource(config: MirrorConfig, { catalog }: MirrorCon
     const { message, fix } = isLakeError(error) ? error : { message: explain(error), fix: undefined };
     return { findings: [{ level: "problem", message, fix }], changes: [] };
   }
+}
+
+/** A source that is down or has a mistake in its config gives none: starting the mirror tells of that. */
+export async function mirrorDestinations(config: MirrorConfig, { catalog }: MirrorContext): Promise<Destinations> {
+  const state = new MirrorState(catalog, config.name);
+  const isNew = !(await state.source());
+  const choose = async (db: Connection): Promise<Pick<TableRecord, "name" | "options">[]> =>
+    Array.from((await chooseTables(db, config, [], new Map())).tables.values(), ({ shape, options }) => ({
+      name: shape,
+      options,
+    }));
+  const tables = isNew
+    ? await Connection.use(config.source, choose, AbortSignal.timeout(DESTINATIONS_TIMEOUT_MS)).catch(() => [])
+    : await state.tables();
+  return { tables: tables.map((table) => displayName(lakeName(destination(table)))), isNew };
 }
 
 export function triggerSetupSql(config: MirrorConfig): string {

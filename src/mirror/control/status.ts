@@ -5,7 +5,7 @@ import { problemIn, refreshOf } from "../model/table-state.js";
 import { type Health, MirrorState, type Progress, type TableRecord } from "../records.js";
 import { isWatched } from "../schema/assessment.js";
 import { PAUSED } from "./pause.js";
-import { skipWarnings, slotAlarms, tableWarnings, UNWATCHED } from "./warnings.js";
+import { slotAlarms, tableWarnings, UNWATCHED } from "./warnings.js";
 
 const SOURCE_TIMEOUT_MS = 5000;
 
@@ -86,7 +86,7 @@ export async function mirrorStatus(config: MirrorConfig, { catalog }: MirrorCont
     warnings: [
       ...alarms,
       ...(records.some(({ shape }) => !isWatched(shape)) ? [UNWATCHED] : []),
-      ...skipWarnings(source?.skipped ?? []),
+      ...(source?.warnings ?? []),
       ...records.flatMap(tableWarnings),
     ],
     lastError: stored.error,

@@ -3,7 +3,7 @@ import { type Slot, sourceName } from "../../postgres/index.js";
 import { type ColumnTally, describeTally } from "../../system-tables/index.js";
 import type { MirrorConfig } from "../api.js";
 import { isKeyless } from "../options/choice.js";
-import type { SourceRecord, TableRecord } from "../records.js";
+import type { TableRecord } from "../records.js";
 
 /** Of `max_slot_wal_keep_size`. */
 const NEAR_SLOT_LIMIT = 0.75;
@@ -40,10 +40,6 @@ export function tableWarnings(record: TableRecord): string[] {
     ...(record.warnings ?? []).map((warning) => `${table}: ${warning}`),
     ...record.tallies.flatMap((tally) => tallyWarnings(table, tally)),
   ];
-}
-
-export function skipWarnings(skipped: SourceRecord["skipped"]): string[] {
-  return skipped.map((table) => `${table} is left out: it has no usable key, and the mirror has keyless: skip.`);
 }
 
 export function slotAlarms(config: MirrorConfig, name: string, slot: Slot | undefined): string[] {

@@ -1,7 +1,7 @@
 import { count, describeProblem, formatDuration, type Log } from "../../base/index.js";
 import { sourceName } from "../../postgres/index.js";
 import type { CopyProgress } from "../api.js";
-import { skipWarnings, tableWarnings } from "../control/warnings.js";
+import { tableWarnings } from "../control/warnings.js";
 import type { RefreshJob } from "../copy/refresh-job.js";
 import { isPlaced, problemIn } from "../model/table-state.js";
 import { purgeAdvice } from "../options/reconfiguration.js";
@@ -34,7 +34,7 @@ export class Narrator {
     for (const { table, change } of commit.changes) {
       if (change.kind !== "add_table") log.info({ table, change: change.kind }, `${table}: ${describeChange(change)}.`);
     }
-    for (const warning of skipWarnings(commit.source?.skipped ?? [])) this.warn(warning);
+    for (const warning of commit.source?.warnings ?? []) this.warn(warning);
     for (const [oid, record] of commit.changed) {
       if (!record) continue;
       const table = sourceName(record.name);

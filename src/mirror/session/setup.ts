@@ -130,7 +130,6 @@ async function setUp(
       identity: server.identity,
       ready: false,
       bindings,
-      skipped: [],
       timeline: (await readTimeline(config.source, signal)).id,
       newestOid: [...existing].reduce((a, b) => Math.max(a, b), 0),
       configStamp: configStamp(tenure),

@@ -115,6 +115,6 @@ export function judge(
     }
     commit.state.push(runtime.state.change(key, undefined));
   }
-  const updated = { ...source, bindings: survey.bindings, skipped: survey.skipped };
+  const updated = { ...source, bindings: survey.bindings, warnings: survey.warnings };
   if (!isDeepStrictEqual(updated, source)) commit.source = updated;
 }
