@@ -38,9 +38,7 @@ function statusOf(name: string, condition: QueryCondition): MirrorStatus {
     slot: undefined,
     slotBytes: undefined,
     tables: [{ name: table, state: state === "copying" ? state : "streaming", reason: undefined, copy: undefined }],
-    warnings: tallies.map(
-      (tally) => `${table}.${describeTally(tally)} To hold every value, cast the column to text in the query.`,
-    ),
+    warnings: tallies.map((tally) => `${table}.${describeTally(tally)}`),
     lastError: error,
   };
 }

@@ -20,5 +20,5 @@ export * from "./user-query.js";
 export { computesNewValues } from "./using-clause.js";
 export * from "./values/column-decoder.js";
 export { type Input, inputOf } from "./values/decoder.js";
-export { type Extent, uniteExtents } from "./values/extent.js";
+export { type Extent, TEXT_EXTENT, uniteExtents } from "./values/extent.js";
 export { onlyElement } from "./values/from-text.js";

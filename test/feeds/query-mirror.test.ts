@@ -317,18 +317,45 @@ test("a mirror is unhealthy while its query hangs, and from a failure until a re
   await running;
 });
 
-test("a value that does not fit is recorded once, and named by status", async () => {
-  const prices = "CREATE TABLE p (id int, price numeric(5, 2)); INSERT INTO p VALUES (1, 'NaN')";
-  const { db, feed, sync } = await mirrored(prices, { query: "TABLE p", watermark: "id", key: "id" });
+test.each([{ watermark: "id", key: "id" }, { watermark: "id" }, {}])(
+  "a value that does not fit moves its column for good in the mirror %j",
+  async (keys) => {
+    const prices = `CREATE TABLE p (id int, price numeric(5, 2), ratio numeric, grid int[], until date);
+      INSERT INTO p VALUES (1, 'NaN', 1.5, '{1}', 'infinity')`;
+    const { db, feed, sync, snapshots } = await mirrored(prices, { query: "TABLE p", ...keys });
+    await sync();
+    expect(await feed.columns()).toBe("id int, price string, ratio decimal(38, 18), grid list<int>, until date");
+    await db.sql("INSERT INTO p VALUES (2, 7.5, 4e-19, '{{1},{2}}')").then(sync);
+    const before = await snapshots();
+    await sync();
+    expect(await feed.columns()).toBe("id int, price string, ratio decimal(38, 28), grid string, until date");
+    expect([await feed.rows(), await snapshots()]).toEqual([
+      [`1|NaN|1.5${"0".repeat(27)}|{1}|9999-12-31`, `2|7.50|0.${"0".repeat(18)}4${"0".repeat(9)}|{{1},{2}}|NULL`],
+      before,
+    ]);
+    expect((await feed.mirror.status()).warnings).toEqual([expect.stringMatching(/until: 1 infinite value/)]);
+  },
+);
+
+test("an appending mirror keeps the rows that the source has deleted when a column moves", async () => {
+  const log = "CREATE TABLE log (id int, v numeric); INSERT INTO log VALUES (1, 1), (2, 1e19), (3, 3)";
+  const { db, feed, sync } = await mirrored(log, { query: "TABLE log", watermark: "id" });
   await sync();
-  await db.sql("INSERT INTO p VALUES (2, 'NaN')").then(sync).then(sync);
-  expect(await feed.rows("_lake.rejects", ["table_name", "key", "value"])).toEqual([
-    "public.t|id=1|NaN",
-    "public.t|id=2|NaN",
-  ]);
-  expect((await feed.mirror.status()).warnings).toEqual([
-    expect.stringMatching(/public\.t\.price: 2 values did not fit/),
-  ]);
+  await db.sql("DELETE FROM log WHERE id = 2; INSERT INTO log VALUES (4, 1e-25)").then(sync);
+  expect(await feed.rows()).toEqual(["1|1", `2|1${"0".repeat(19)}.${"0".repeat(18)}`, "3|3", `4|0.${"0".repeat(24)}1`]);
+});
+
+test("values that the first release rounded are read again", async () => {
+  const log = "CREATE TABLE log (id int, v numeric); INSERT INTO log VALUES (1, 0), (2, 2)";
+  const { db, feed, sync } = await mirrored(log, { query: "TABLE log", watermark: "id", lookback: 0 });
+  await sync();
+  await db.sql("UPDATE log SET v = 4e-19 WHERE id = 1");
+  const state = new QueryState(feed.lake.catalog, "q");
+  const tallies = [{ column: "v", rounded: 1, clamped: 0, rejected: 0 }];
+  await state.write("query", { ...(await state.record())!, version: 1, extents: undefined, tallies });
+  await sync();
+  expect((await feed.rows()).map((row) => row.replace(/\.?0*$/, ""))).toEqual(["1|0.0000000000000000004", "2|2"]);
+  expect((await feed.mirror.status()).warnings).toEqual([]);
 });
 
 test("commands reach a running query mirror, which outlasts a kill and a broken source", async () => {

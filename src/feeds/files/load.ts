@@ -99,7 +99,7 @@ class Load {
           const loaded = await this.attempt(target);
           if (loaded) return loaded;
         } catch (error) {
-          if (error instanceof InexactError) this.asText.add(error.fieldName);
+          if (error instanceof InexactError && error.field) this.asText.add(error.field.name);
           else if (isLakeError(error, "conflict")) await sleep(backoffMs(attempt, 10, 1000));
           else throw error;
         }

@@ -2,7 +2,8 @@ import { childController, type WorkerPool } from "../../base/index.js";
 import { HASH_WORDS } from "../../columns/index.js";
 import { type Connection, copyRows, quoteName, subquery } from "../../postgres/index.js";
 import type { Storage } from "../../storage/index.js";
-import { mergeReports } from "../../system-tables/index.js";
+import { sumTallies } from "../../system-tables/index.js";
+import { MisfitError, uniteMisfits } from "./misfits.js";
 import type { ResultShape } from "./result-shape.js";
 import type { CopiedRange, QueryTasks, RangeInput } from "./tasks.js";
 import { isTime, joinSpans, shownMark, spanOf } from "./watermark.js";
@@ -33,11 +34,8 @@ async function rangeConditions(
 }
 
 /** What stays behind if this fails is an orphan, which maintenance removes. */
-export async function removeCopy(
-  storage: Storage,
-  { files, report }: Pick<CopiedRange, "files" | "report">,
-): Promise<void> {
-  for (const { path } of [...files, ...report.rejects]) await storage.delete(path).catch(() => undefined);
+export async function removeCopy(storage: Storage, { files }: CopiedRange): Promise<void> {
+  for (const { path } of files) await storage.delete(path).catch(() => undefined);
 }
 
 export interface Copier {
@@ -68,10 +66,12 @@ export async function copyResult(
   const ranges = outcomes.filter((range) => range !== undefined) as CopiedRange[];
   const whole = {
     files: ranges.flatMap(({ files }) => files),
-    report: mergeReports(ranges.map(({ report }) => report)),
+    misfits: ranges.map(({ misfits }) => misfits).reduce(uniteMisfits, undefined),
+    tallies: sumTallies(ranges.flatMap(({ tallies }) => tallies)),
     span: ranges.map(({ span }) => span).reduce(joinSpans, undefined),
     checksum: new Uint32Array(HASH_WORDS).map((_, at) => ranges.reduce((sum, { checksum }) => sum + checksum[at]!, 0)),
   };
+  if (whole.misfits) failed.abort(new MisfitError(whole.misfits));
   if (failed.signal.aborted) await removeCopy(copier.storage, whole);
   failed.signal.throwIfAborted();
   failed.abort();

@@ -1,9 +1,10 @@
 import { type Batch, takeBatch } from "../../columns/index.js";
 import { decodeScalar, metricsOf } from "../../format/index.js";
-import { type Connection, type CopiedRows, copyRows } from "../../postgres/index.js";
-import type { ValueLog } from "../../system-tables/index.js";
+import { type Connection, copyRows } from "../../postgres/index.js";
+import { type ColumnTally, sumTallies } from "../../system-tables/index.js";
 import type { LiveFile, TableEdit } from "../../writer/index.js";
 import { findEqual, heldFields, unmatched, withExtras } from "./matching.js";
+import { MisfitError, misfitsIn, tallyInfinities } from "./misfits.js";
 import { asBatch, type Placement } from "./placement.js";
 import { type ResultShape, selection } from "./result-shape.js";
 import { fromCondition, joinSpans, type Span, spanOf } from "./watermark.js";
@@ -14,7 +15,6 @@ export interface Merge {
   readonly shape: ResultShape;
   readonly placement: Placement;
   readonly edit: TableEdit;
-  readonly log?: ValueLog;
   readonly signal: AbortSignal;
   /** A second edit with the rows that `edit` has now. It is never committed. */
   copyOfEdit(): Promise<TableEdit>;
@@ -24,6 +24,7 @@ export interface Merge {
 export interface Merged {
   readonly span: Span | undefined;
   readonly rowCount: number;
+  readonly tallies: readonly ColumnTally[];
 }
 
 /** Whether a file may hold rows of the window. */
@@ -35,28 +36,12 @@ function reaches({ file }: LiveFile, { shape, placement }: Merge, from: bigint |
   return (decodeScalar(type, metrics.upper) as bigint | number) >= from;
 }
 
-/** Roundings are not known by row, so their count may take in some of rows that were read before. */
-function noteFresh(log: ValueLog, shape: ResultShape, rows: CopiedRows, fresh: Int32Array): Promise<void> {
-  const isFresh = new Set(rows.columns.some(({ rejects }) => rejects.length > 0) ? fresh : []);
-  const columns = rows.columns.map((column) => ({
-    ...column,
-    rounded: Math.min(column.rounded, fresh.length),
-    clamped: Math.min(column.clamped, fresh.length),
-    rejects: column.rejects.filter(({ row }) => isFresh.has(row)),
-  }));
-  return log.note(
-    shape.columns,
-    columns,
-    shape.key.map((at) => at + 1),
-  );
-}
-
 /**
  * Brings the query's rows that meet the condition into the edit. Each that the table has already is crossed off
  * `unseen`, a copy of the edit. So a row is new only as often as the source has it more than the lake does.
  */
 export async function mergeRows(
-  { db, shape, placement, edit, log, onProgress }: Merge,
+  { db, shape, placement, edit, onProgress }: Merge,
   unseen: TableEdit,
   condition: string | undefined,
   within?: (file: LiveFile) => boolean,
@@ -66,9 +51,12 @@ export async function mergeRows(
   const extras = key.length > 0 ? await heldFields(edit, edit.files(), placement.extras) : [];
   let span: Span | undefined;
   let rowCount = 0;
+  let tallies: ColumnTally[] = [];
   async function* freshRows(): AsyncIterable<Batch> {
     for await (const rows of copyRows(db, selection(shape, condition, true), shape.columns, {})) {
       onProgress();
+      const misfits = misfitsIn(rows);
+      if (misfits) throw new MisfitError(misfits);
       span = joinSpans(span, spanOf(rows.columns[watermark.place]!.column));
       const batch = asBatch(rows, placement.targets);
       const known = await findEqual(unseen, batch, batch.fields, within);
@@ -76,7 +64,7 @@ export async function mergeRows(
       const fresh = unmatched(known, batch.length);
       if (fresh.length === 0) continue;
       rowCount += fresh.length;
-      if (log) await noteFresh(log, shape, rows, fresh);
+      tallies = sumTallies([...tallies, ...tallyInfinities(shape, rows, fresh.length)]);
       const news = takeBatch(batch, fresh);
       if (key.length === 0) yield news;
       else {
@@ -87,7 +75,7 @@ export async function mergeRows(
     }
   }
   await edit.append(freshRows());
-  return { span, rowCount };
+  return { span, rowCount, tallies };
 }
 
 /** Merges the rows from this watermark on. */

@@ -1,10 +1,10 @@
 import { LakeError } from "../../base/index.js";
 import { displayName, keptFields, type MirrorBinding } from "../../catalog/index.js";
 import type { Batch } from "../../columns/index.js";
-import { currentSchema, type Field, type Type } from "../../format/index.js";
+import { asDecimal, currentSchema, type Field, isList, type Type } from "../../format/index.js";
 import { type CopiedRows, holds } from "../../postgres/index.js";
 import type { Evolution } from "../tables/evolution.js";
-import { commonType, convert } from "../tables/types.js";
+import { commonType, convert, MAX_PRECISION } from "../tables/types.js";
 import type { ResultShape } from "./result-shape.js";
 
 /** Where a query's columns lie in its table. */
@@ -20,11 +20,16 @@ export function optional(field: Field): Field {
   return { ...field, required: false };
 }
 
+function isWidestDecimal(type: Type): boolean {
+  return asDecimal(isList(type) ? type.element : type)?.precision === MAX_PRECISION;
+}
+
 /** With `keepsRows`, some of the table's rows outlast a change of type, so the new one must hold them too. */
 function follow(evolution: Evolution, field: Field, type: Type, keepsRows: boolean): Field {
   if (holds(field.type, type)) return field;
   if (holds(type, field.type)) return evolution.admit(field, type);
-  if (!keepsRows) return evolution.retype(field, type);
+  // No decimal holds two of the widest kind. Whether the new one holds the old rows shows when they are converted.
+  if (!keepsRows || [field.type, type].every(isWidestDecimal)) return evolution.retype(field, type);
   const rounds = commonType(field.type, type) === "double" && [field.type, type].includes("long");
   return evolution.admit(field, rounds ? "string" : type);
 }

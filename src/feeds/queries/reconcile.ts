@@ -5,7 +5,7 @@ import type { Field } from "../../format/index.js";
 import { type Connection, quoteName, subquery } from "../../postgres/index.js";
 import type { TableEdit } from "../../writer/index.js";
 import { DIGEST_BITS, type DigestedColumn, digestRows, digestSql } from "./digest.js";
-import { type Merge, mergeRows } from "./merge.js";
+import { type Merge, type Merged, mergeRows } from "./merge.js";
 import { optional } from "./placement.js";
 import { ticksOf } from "./watermark.js";
 
@@ -119,10 +119,10 @@ async function tableDigests(
 }
 
 /**
- * Makes the edit equal to the query's whole result, and returns how many rows that changed. Each side adds up the
- * digests of its own rows in each key range, so only the sums cross the wire, and the rows of the ranges that differ.
+ * Makes the edit equal to the query's whole result. Each side adds up the digests of its own rows in each key range,
+ * so only the sums cross the wire, and the rows of the ranges that differ.
  */
-export async function reconcile(merge: Merge): Promise<number> {
+export async function reconcile(merge: Merge): Promise<Omit<Merged, "span">> {
   const { db, shape, placement, edit } = merge;
   const mirrored = [...shape.columns.keys()].filter((at) => placement.targets[at]);
   const fieldsAt = (places: readonly number[]): Field[] => places.map((at) => optional(placement.targets[at]!));
@@ -136,10 +136,14 @@ export async function reconcile(merge: Merge): Promise<number> {
     tableDigests(edit, fieldsAt(mirrored), ranges, { ...merge, signal: scanning.signal }),
   ]).finally(() => scanning.abort());
   const differing = new Set([...ours.keys()].filter((range) => ours[range] !== theirs[range]));
-  if (differing.size === 0) return 0;
+  if (differing.size === 0) return { rowCount: 0, tallies: [] };
 
   const unseen = await merge.copyOfEdit();
-  const { rowCount } = await mergeRows(merge, unseen, `${ranges.sql} = ANY ('{${[...differing].join()}}'::int[])`);
+  const { rowCount, tallies } = await mergeRows(
+    merge,
+    unseen,
+    `${ranges.sql} = ANY ('{${[...differing].join()}}'::int[])`,
+  );
   const rowsBefore = liveRows(edit);
   for (const file of unseen.files())
     for await (const rows of unseen.scan(file, fieldsAt(shape.key))) {
@@ -150,5 +154,5 @@ export async function reconcile(merge: Merge): Promise<number> {
       );
       merge.onProgress();
     }
-  return rowCount + rowsBefore - liveRows(edit);
+  return { rowCount: rowCount + rowsBefore - liveRows(edit), tallies };
 }

@@ -1,4 +1,4 @@
-import { count, formatDuration, isLakeError, LakeError, retry, WorkerPool } from "../../base/index.js";
+import { count, formatDuration, invariant, isLakeError, LakeError, retry, WorkerPool } from "../../base/index.js";
 import {
   displayName,
   ERASED_AT_PROPERTY,
@@ -7,28 +7,23 @@ import {
   type TableChange,
 } from "../../catalog/index.js";
 import { sameJson } from "../../format/index.js";
-import { type Connection, inSnapshot } from "../../postgres/index.js";
+import { type Connection, inSnapshot, TEXT_EXTENT } from "../../postgres/index.js";
 import { joinLocation, openStorage } from "../../storage/index.js";
-import {
-  appendTo,
-  ensureSystemTable,
-  REJECTS,
-  sumTallies,
-  ValueLog,
-  type ValueReport,
-} from "../../system-tables/index.js";
+import { type ColumnTally, sumTallies } from "../../system-tables/index.js";
 import { holdPendingFiles } from "../../table-files/index.js";
 import { TableEdit, TableIO } from "../../writer/index.js";
 import { Evolution, type Target } from "../tables/evolution.js";
+import { InexactError } from "../tables/types.js";
 import { type QueryConfig, type QueryContext, reconciles } from "./config.js";
 import { copyResult, removeCopy } from "./copy.js";
 import { Deadline } from "./deadline.js";
 import { journal } from "./journal.js";
 import { mergeWindow } from "./merge.js";
+import { MisfitError } from "./misfits.js";
 import { type Placement, place } from "./placement.js";
 import { reconcile } from "./reconcile.js";
 import { repeatedKey, replaceRows } from "./replace.js";
-import { describeResult, type ResultShape } from "./result-shape.js";
+import { describeResult, grownExtents, type ResultShape } from "./result-shape.js";
 import { type QueryRecord, QueryState, RECORD_VERSION } from "./state.js";
 import { mirrorTarget } from "./table.js";
 import type { CopiedRange, QueryTasks } from "./tasks.js";
@@ -43,7 +38,6 @@ const RECONCILE_REST = 20;
 interface Round {
   readonly db: Connection;
   readonly signal: AbortSignal;
-  readonly shape: ResultShape;
   readonly record: QueryRecord | undefined;
   readonly isResync: boolean;
   readonly isReconciling: boolean;
@@ -51,7 +45,9 @@ interface Round {
   readonly answered: readonly StateChange[];
   readonly atMs: number;
   readonly clock: SourceClock;
-  readonly rejectsFolder: string;
+  shape: ResultShape;
+  /** Some of the table's values may be in a type that has changed, or that did not hold them. */
+  isRefitting: boolean;
   target: Target;
   /** Kept for the next attempt, and removed unless a commit may have taken it in. */
   copy?: (CopiedRange & { readonly layout: unknown }) | undefined;
@@ -64,7 +60,7 @@ interface Draft {
 }
 
 interface Outcome {
-  readonly report: ValueReport;
+  readonly tallies: readonly ColumnTally[];
   readonly span: Span | undefined;
   readonly rowCount: number;
   readonly checksum?: string;
@@ -106,9 +102,8 @@ export class Refresher {
     deadline.extend();
     await inSnapshot(this.config.source, { signal }, async (db) => {
       const clock = await readClock(db);
-      const shape = await describeResult(db, this.config, !record);
+      const shape = await describeResult(db, this.config, !record, record?.extents);
       const target = await mirrorTarget(catalog, this.config, record);
-      const rejectsLocation = await ensureSystemTable(catalog, REJECTS);
       const round: Round = {
         db,
         signal,
@@ -121,17 +116,16 @@ export class Refresher {
         isReconciling,
         deadline,
         clock,
-        rejectsFolder: joinLocation(rejectsLocation, "data"),
+        // Version 1 of the record is from when such values were rounded or left out.
+        isRefitting: record?.tallies.some(({ rounded, rejected }) => rounded + rejected > 0) ?? false,
       };
       const when = (error: unknown): boolean => isLakeError(error, "conflict") && !this.lease.signal.aborted;
-      const holds: (Lease | undefined)[] = [];
+      const hold = await holdPendingFiles(catalog, target.location);
       try {
-        for (const location of [target.location, rejectsLocation])
-          holds.push(await holdPendingFiles(catalog, location));
-        await retry({ attempts: COMMIT_ATTEMPTS, when, signal }, () => this.attempt(round));
+        await retry({ attempts: COMMIT_ATTEMPTS, when, signal }, () => this.fitAndAttempt(round));
       } finally {
         if (round.copy) await removeCopy(this.io.storage, round.copy);
-        for (const hold of holds) await hold?.release();
+        await hold?.release();
       }
     }).finally(() => deadline.settled());
     if (isReconciling) this.reconcileAtMs = Date.now() + RECONCILE_REST * (Date.now() - atMs);
@@ -140,6 +134,19 @@ export class Refresher {
   async close(): Promise<void> {
     await this.pool.close();
     this.io.storage.close();
+  }
+
+  /** Each pass gives a column more room, and text holds everything, so there are few. */
+  private async fitAndAttempt(round: Round): Promise<void> {
+    for (;;)
+      try {
+        return await this.attempt(round);
+      } catch (error) {
+        if (!(error instanceof MisfitError)) throw error;
+        const shape = await describeResult(round.db, this.config, false, grownExtents(round.shape, error.misfits));
+        invariant(!sameJson(shape.columns, round.shape.columns), "a column moves for a value that does not fit");
+        [round.shape, round.isRefitting] = [shape, true];
+      }
   }
 
   private async attempt(round: Round): Promise<void> {
@@ -153,71 +160,60 @@ export class Refresher {
       placement: place(evolution, this.config.name, shape),
       edit: await evolution.openEdit(this.io),
     };
-    const goesOn =
-      record?.definition === shape.definition &&
-      record.uuid === target.uuid &&
-      !round.isResync &&
-      evolution.successors.length === 0;
+    const isSameQuery = record?.definition === shape.definition && record.uuid === target.uuid && !round.isResync;
+    const goesOn = isSameQuery && !round.isRefitting && evolution.successors.length === 0;
     const isMerge = goesOn && shape.watermark !== undefined;
-    let outcome: Outcome | undefined;
+    let outcome: Outcome;
     try {
       if (!goesOn) await this.state.updateHealth({ isCopying: true });
-      outcome = isMerge ? await this.merge(round, draft) : await this.replace(round, draft, goesOn);
+      outcome = isMerge ? await this.merge(round, draft) : await this.replace(round, draft, goesOn, isSameQuery);
       await this.commit(round, draft, outcome, isMerge || (outcome.checksum === record?.checksum && goesOn));
     } catch (error) {
       if (isLakeError(error, "unknown-outcome")) round.copy = undefined;
-      else {
-        await draft.edit.discard();
-        if (isMerge && outcome) await removeCopy(this.io.storage, { files: [], report: outcome.report });
-      }
-      throw error;
+      else await draft.edit.discard();
+      if (!(error instanceof InexactError)) throw error;
+      const { targets } = draft.placement;
+      throw new MisfitError(targets.map((field) => (field?.id === error.field?.id ? TEXT_EXTENT : undefined)));
     }
-    if (round.copy && outcome.report === round.copy.report)
-      round.copy = outcome.usesCopy ? undefined : { ...round.copy, report: { tallies: [], rejects: [] } };
+    if (outcome.usesCopy) round.copy = undefined;
     const table = displayName(target.name);
     const message = `${goesOn ? "Wrote" : "Copied"} ${count(outcome.rowCount, "row")} to ${table} in ${formatDuration(Date.now() - round.atMs)}.`;
     log[goesOn ? "debug" : "info"]({ table, rows: outcome.rowCount }, message);
   }
 
   private async merge(
-    { db, signal, shape, record, isReconciling, deadline, rejectsFolder }: Round,
+    { db, signal, shape, record, isReconciling, deadline }: Round,
     { evolution, edit, placement }: Draft,
   ): Promise<Outcome> {
     const from = windowStart(shape.watermark!, this.config.lookback, record!.marks, record!.asOfMs);
-    const log = new ValueLog(this.io.storage, displayName(evolution.target.name), rejectsFolder);
-    try {
-      const copyOfEdit = async (): Promise<TableEdit> => evolution.openEdit(this.io, await edit.save());
-      const merge = { db, shape, placement, edit, log, signal, copyOfEdit, onProgress: deadline.extend };
-      const { span, rowCount } = await mergeWindow(merge, from);
-      const mended = isReconciling ? await reconcile(merge) : 0;
-      const isPartial = reconciles(this.config) && !isReconciling;
-      return { span, rowCount: rowCount + mended, isPartial, report: await log.close() };
-    } catch (error) {
-      await log.abort();
-      throw error;
-    }
+    const copyOfEdit = async (): Promise<TableEdit> => evolution.openEdit(this.io, await edit.save());
+    const merge = { db, shape, placement, edit, signal, copyOfEdit, onProgress: deadline.extend };
+    const window = await mergeWindow(merge, from);
+    if (!isReconciling) return { ...window, isPartial: reconciles(this.config) };
+    const { rowCount, tallies } = await reconcile(merge);
+    return { span: window.span, rowCount: window.rowCount + rowCount, tallies: [...window.tallies, ...tallies] };
   }
 
-  private async replace(round: Round, draft: Draft, goesOn: boolean): Promise<Outcome> {
+  private async replace(round: Round, draft: Draft, goesOn: boolean, isSameQuery: boolean): Promise<Outcome> {
     const { shape, record, isResync } = round;
     const { evolution, edit, placement } = draft;
     const copy = await this.copy(round, draft);
     const checksum = shape.watermark ? undefined : copy.checksum.join();
-    if (goesOn && checksum === record!.checksum)
-      return { report: { tallies: [], rejects: [] }, span: undefined, rowCount: 0, checksum };
-    const keepsOlder = !isResync && shape.key.length === 0;
-    const usesCopy = await replaceRows(evolution, edit, { shape, placement, copy, keepsOlder });
+    if (goesOn && checksum === record!.checksum) return { tallies: [], span: undefined, rowCount: 0, checksum };
+    const isArchive = !isResync && shape.key.length === 0 && shape.watermark !== undefined;
+    const keeps = !isArchive ? "none" : isSameQuery ? "missing" : "older";
+    const usesCopy = await replaceRows(evolution, edit, { shape, placement, copy, keeps });
     const rowCount = copy.files.reduce((sum, { recordCount }) => sum + recordCount, 0);
     return { ...copy, checksum, usesCopy, rowCount, isFresh: !goesOn };
   }
 
   private async copy(round: Round, { evolution, placement }: Draft): Promise<CopiedRange> {
     const { config, io, pool } = this;
-    const { db, signal, shape, rejectsFolder } = round;
-    const { name, location, table } = evolution.target;
+    const { db, signal, shape } = round;
+    const { location, table } = evolution.target;
     const destination = { targets: placement.targets, spec: evolution.spec, folder: joinLocation(location, "data") };
     // A purge deletes the files that no snapshot has.
-    const layout = [destination, table?.metadata.properties[ERASED_AT_PROPERTY] ?? null];
+    const layout = [destination, shape.columns, table?.metadata.properties[ERASED_AT_PROPERTY] ?? null];
     if (round.copy && sameJson(round.copy.layout, layout)) return round.copy;
     const copier = {
       pool,
@@ -226,9 +222,10 @@ export class Refresher {
       signal,
       onProgress: round.deadline.extend,
     };
-    const input = { ...destination, source: config.source, shape, tableName: displayName(name), rejectsFolder };
+    const input = { ...destination, source: config.source, shape };
     for (let latestOnly = false; ; latestOnly = true) {
       if (round.copy) await removeCopy(io.storage, round.copy);
+      round.copy = undefined;
       round.copy = { ...(await copyResult(db, copier, { ...input, latestOnly })), layout };
       const alone = await TableEdit.open(io, { location, metadata: table?.metadata });
       alone.removeFiles(() => true);
@@ -260,7 +257,7 @@ export class Refresher {
     const { catalog, log } = this.context;
     const { shape, record, atMs, clock, deadline } = round;
     const { uuid, name, table } = evolution.target;
-    const { report, span, checksum, isPartial } = outcome;
+    const { tallies, span, checksum, isPartial } = outcome;
     deadline.extend();
     const earlier = addsUp ? record! : { marks: [], tallies: [] };
     const next: QueryRecord = {
@@ -275,7 +272,8 @@ export class Refresher {
         ? advance(shape.watermark, config.lookback, earlier.marks, { span, atMs, sourceMicros: clock.micros })
         : [],
       checksum,
-      tallies: sumTallies([...earlier.tallies, ...report.tallies]),
+      extents: shape.extents.filter((extent) => extent !== undefined),
+      tallies: sumTallies([...earlier.tallies, ...tallies]),
     };
     const { binding } = placement;
     const change = await evolution.change(edit, outcome.isFresh ? { "lake.cause": "copy" } : undefined);
@@ -284,7 +282,6 @@ export class Refresher {
       const entry = { mirror: config.name, evolution, key: binding.key, startedAtMs: atMs };
       tables.push(...(await journal(catalog, this.io, { ...entry, rowCount: outcome.rowCount, isCopy: !addsUp })));
     }
-    if (report.rejects.length > 0) tables.push(await appendTo(catalog, this.io, REJECTS, { files: report.rejects }));
     const isMoving = table && record && !sameJson(record.to, config.to) && !sameJson(name, config.to);
     round.signal.throwIfAborted();
     const { reports } = await catalog.commit({

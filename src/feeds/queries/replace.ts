@@ -55,8 +55,11 @@ export interface Replacement {
   readonly shape: ResultShape;
   readonly placement: Placement;
   readonly copy: CopiedRange;
-  /** Spares the rows that are older than any that the source still has, as an archive of a log must. */
-  readonly keepsOlder: boolean;
+  /**
+   * Which rows an archive of a log spares: all that the source no longer has or, where the query has changed and so
+   * cannot tell them, those that are older than any that it has.
+   */
+  readonly keeps: "missing" | "older" | "none";
 }
 
 /**
@@ -66,7 +69,7 @@ export interface Replacement {
 export async function replaceRows(
   evolution: Evolution,
   edit: TableEdit,
-  { shape, placement, copy, keepsOlder }: Replacement,
+  { shape, placement, copy, keeps }: Replacement,
 ): Promise<boolean> {
   const old = edit.files();
   const oldFields = evolution.target.table ? currentSchema(evolution.target.table.metadata).fields : [];
@@ -77,7 +80,7 @@ export async function replaceRows(
   const extras = identity.length > 0 ? await heldFields(edit, old, placement.extras) : [];
   const isOld = among(old);
   let additions = copy.files;
-  if (extras.length > 0) {
+  if (extras.length > 0 || keeps === "missing") {
     edit.addFiles(copy.files);
     const copied = edit.removeFiles((file) => !isOld(file));
     async function* extended(): AsyncIterable<Batch> {
@@ -88,11 +91,15 @@ export async function replaceRows(
           yield await withExtras(edit, rows, matches, extras);
         }
     }
-    await edit.append(extended());
-    additions = edit.removeFiles((file) => !isOld(file)).map(({ file }) => file);
+    if (extras.length === 0) for await (const _ of extended());
+    else {
+      await edit.append(extended());
+      additions = edit.removeFiles((file) => !isOld(file)).map(({ file }) => file);
+    }
   }
   const watermark = shape.watermark && placement.targets[shape.watermark.place];
-  if (keepsOlder && wasThere(watermark) && watermark.type === shape.watermark!.type) {
+  if (keeps === "missing") await evolution.convertRows(edit);
+  else if (keeps === "older" && wasThere(watermark) && watermark.type === shape.watermark!.type) {
     await deleteFrom(edit, edit.files(), watermark, copy.span?.low);
     await evolution.convertRows(edit);
   } else edit.removeFiles(() => true);

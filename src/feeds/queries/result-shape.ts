@@ -2,18 +2,26 @@ import { createHash } from "node:crypto";
 import { isLakeError, LakeError, suggestion } from "../../base/index.js";
 import { typeName } from "../../format/index.js";
 import {
-  asDecoded,
   type Connection,
   type CopiedColumn,
   describeQuery,
+  type Extent,
+  fittedColumn,
   mappedType,
   quoteName,
   sqlState,
   subquery,
+  uniteExtents,
 } from "../../postgres/index.js";
 import { foldName } from "../tables/types.js";
 import type { QueryConfig } from "./config.js";
 import { isTime, isWatermarkType, type Watermark } from "./watermark.js";
+
+/** The room that a column's values have needed so far. It counts for as long as the column has this type in the source. */
+export interface ColumnExtent extends Extent {
+  readonly column: string;
+  readonly sourceType: string;
+}
 
 /** A query's columns as the source describes them now, held against the config. Plain data. */
 export interface ResultShape {
@@ -22,12 +30,19 @@ export interface ResultShape {
   readonly watermark: Watermark | undefined;
   /** Places among the columns. */
   readonly key: readonly number[];
+  /** For each column that has outgrown its usual type. */
+  readonly extents: readonly (ColumnExtent | undefined)[];
   /** Changes with anything that decides the rows. */
   readonly definition: string;
 }
 
 /** `isNew` tells a mistake in the config from a change in the source, which must not stop the other mirrors. */
-export async function describeResult(db: Connection, config: QueryConfig, isNew: boolean): Promise<ResultShape> {
+export async function describeResult(
+  db: Connection,
+  config: QueryConfig,
+  isNew: boolean,
+  known: readonly ColumnExtent[] = [],
+): Promise<ResultShape> {
   const mistake = (at: keyof QueryConfig["places"], message: string, fix?: string): LakeError =>
     new LakeError(isNew ? "usage" : "failed", `${config.places[at]}: ${message}`, { fix });
   const sources = await describeQuery(db, config.query).catch((error: unknown) => {
@@ -53,10 +68,10 @@ export async function describeResult(db: Connection, config: QueryConfig, isNew:
     );
   };
   const key = [...new Set(config.key.map((name) => placeOf("key", name)))];
-  const columns = sources.map((source, at) => ({
-    source: asDecoded(source, key.includes(at)),
-    type: mappedType(source.type, key.includes(at)),
-  }));
+  const extents = sources.map(({ name, type }) =>
+    known.find(({ column, sourceType }) => column === name && sourceType === type.sql),
+  );
+  const columns = sources.map((source, at) => fittedColumn(source, key.includes(at), extents[at]));
   let watermark: Watermark | undefined;
   if (config.watermark !== undefined) {
     const place = placeOf("watermark", config.watermark);
@@ -64,7 +79,7 @@ export async function describeResult(db: Connection, config: QueryConfig, isNew:
     if (!isWatermarkType(type))
       throw mistake(
         "watermark",
-        `The watermark ${source.name} is of the type ${source.type.sql}.`,
+        `The watermark ${source.name} ${extents[place] ? "has a value beyond what Iceberg holds" : `is of the type ${source.type.sql}`}.`,
         "It must be a timestamp, a date or an integer.",
       );
     watermark = { name: source.name, place, type };
@@ -80,10 +95,18 @@ export async function describeResult(db: Connection, config: QueryConfig, isNew:
     db.place,
     key,
     watermark?.place,
-    columns.map(({ source, type }) => [source.name, typeName(type)]),
+    sources.map(({ name, type }, at) => [name, typeName(mappedType(type, key.includes(at)))]),
   ];
   const definition = createHash("sha256").update(JSON.stringify(facts)).digest("hex");
-  return { query: config.query, columns, watermark, key, definition };
+  return { query: config.query, columns, watermark, key, extents, definition };
+}
+
+/** The shape's extents, with room for these values too. */
+export function grownExtents(shape: ResultShape, misfits: readonly (Extent | undefined)[]): ColumnExtent[] {
+  return shape.columns.flatMap(({ source }, at) => {
+    const [known, more] = [shape.extents[at], misfits[at]];
+    return more ? { ...uniteExtents(known, more), column: source.name, sourceType: source.type.sql } : (known ?? []);
+  });
 }
 
 /** SQL for the rows that meet the condition. With `latestOnly`, each key has only its row with the highest watermark. */

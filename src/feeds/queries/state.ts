@@ -1,9 +1,10 @@
 import { LakeError } from "../../base/index.js";
 import type { Catalog, StateChange, TableName } from "../../catalog/index.js";
 import type { ColumnTally } from "../../system-tables/index.js";
+import type { ColumnExtent } from "./result-shape.js";
 import type { Mark } from "./watermark.js";
 
-export const RECORD_VERSION = 1;
+export const RECORD_VERSION = 2;
 
 /** What the last refresh left. It commits with that refresh's rows. */
 export interface QueryRecord {
@@ -22,6 +23,7 @@ export interface QueryRecord {
   readonly marks: readonly Mark[];
   /** Of the last whole result, so that an equal one is not written again. */
   readonly checksum?: string | undefined;
+  readonly extents?: readonly ColumnExtent[] | undefined;
   readonly tallies: readonly ColumnTally[];
 }
 

@@ -3,8 +3,9 @@ import { HASH_WORDS, hashRows } from "../../columns/index.js";
 import type { PartitionSpec } from "../../format/index.js";
 import { copyRows, inSnapshot } from "../../postgres/index.js";
 import type { Storage } from "../../storage/index.js";
-import { ValueLog, type ValueReport } from "../../system-tables/index.js";
+import { type ColumnTally, sumTallies } from "../../system-tables/index.js";
 import { type DataFile, DataFileWriter } from "../../writer/index.js";
+import { type Misfits, misfitsIn, tallyInfinities, uniteMisfits } from "./misfits.js";
 import { asBatch, type Placement } from "./placement.js";
 import { type ResultShape, selection } from "./result-shape.js";
 import { joinSpans, type Span, spanOf } from "./watermark.js";
@@ -15,16 +16,16 @@ export interface RangeInput {
   readonly shape: ResultShape;
   readonly condition: string | undefined;
   readonly latestOnly: boolean;
-  readonly tableName: string;
   readonly folder: string;
-  readonly rejectsFolder: string;
   readonly targets: Placement["targets"];
   readonly spec: PartitionSpec | undefined;
 }
 
 export interface CopiedRange {
   readonly files: readonly DataFile[];
-  readonly report: ValueReport;
+  /** With any, the files are not whole. */
+  readonly misfits: Misfits | undefined;
+  readonly tallies: readonly ColumnTally[];
   readonly span: Span | undefined;
   /** The sums of the rows' hashes, which no order changes. */
   readonly checksum: Uint32Array;
@@ -35,28 +36,28 @@ export type QueryTasks = { copyRange(input: RangeInput, control: TaskControl): P
 async function copyRange(storage: Storage, input: RangeInput, { signal, report }: TaskControl): Promise<CopiedRange> {
   const { shape, targets, folder, spec, exported } = input;
   const writer = new DataFileWriter(storage, { folder, spec, fields: targets.filter((field) => field !== undefined) });
-  const log = new ValueLog(storage, input.tableName, input.rejectsFolder);
   const checksum = new Uint32Array(HASH_WORDS);
   let span: Span | undefined;
+  let misfits: Misfits | undefined;
+  let tallies: ColumnTally[] = [];
   try {
     await inSnapshot(input.source, { signal, exported }, async (db) => {
       for await (const rows of copyRows(db, selection(shape, input.condition, input.latestOnly), shape.columns, {})) {
+        report(rows.length);
+        misfits = uniteMisfits(misfits, misfitsIn(rows));
+        // The rest is only measured, so that one more pass may be enough.
+        if (misfits) continue;
         const batch = asBatch(rows, targets);
         if (shape.watermark) span = joinSpans(span, spanOf(rows.columns[shape.watermark.place]!.column));
         else
           for (const [at, word] of hashRows(batch.columns, batch.length).entries()) checksum[at % HASH_WORDS]! += word;
-        await log.note(
-          shape.columns,
-          rows.columns,
-          shape.key.map((at) => at + 1),
-        );
+        tallies = sumTallies([...tallies, ...tallyInfinities(shape, rows)]);
         await writer.write(batch);
-        report(batch.length);
       }
     });
-    return { files: await writer.close(), report: await log.close(), span, checksum };
+    return { files: await writer.close(), misfits, tallies, span, checksum };
   } catch (error) {
-    await Promise.all([writer.abort(), log.abort()]);
+    await writer.abort();
     throw error;
   }
 }

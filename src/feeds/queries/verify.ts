@@ -9,6 +9,7 @@ import { Evolution } from "../tables/evolution.js";
 import { type QueryConfig, type QueryContext, reconciles } from "./config.js";
 import { findEqual, unmatched } from "./matching.js";
 import { mergeWindow } from "./merge.js";
+import { MisfitError } from "./misfits.js";
 import { asBatch, optional, place } from "./placement.js";
 import { reconcile } from "./reconcile.js";
 import { describeResult, selection } from "./result-shape.js";
@@ -43,7 +44,7 @@ export async function compareWithQuery(
   const differences = new Map<string, Comparison["differences"][number]["problem"]>();
   try {
     await inSnapshot(config.source, { signal }, async (db) => {
-      const shape = await describeResult(db, config, false);
+      const shape = await describeResult(db, config, false, record?.extents);
       if (shape.definition !== record?.definition)
         throw new LakeError("failed", `The table of ${config.name} has not been filled from this query yet.`, {
           fix: "Run `lake sync` first.",
@@ -83,6 +84,11 @@ export async function compareWithQuery(
           }
           counts.extraRows += rows.length;
         }
+    });
+  } catch (error) {
+    if (!(error instanceof MisfitError)) throw error;
+    throw new LakeError("failed", `A column of ${config.name} has just outgrown its type.`, {
+      fix: "Verify it again.",
     });
   } finally {
     await edit.discard();

@@ -21,7 +21,7 @@ import {
   withChildFields,
 } from "../../format/index.js";
 
-const MAX_PRECISION = 38;
+export const MAX_PRECISION = 38;
 const INTEGERS = new Map([
   ["int", { precision: 10, scale: 0 }],
   ["long", { precision: 19, scale: 0 }],
@@ -82,17 +82,24 @@ export function keepsFiles(from: Type, to: Type): boolean {
   return childFields(from).every(({ id, type }, at) => members[at]?.id === id && keepsFiles(type, members[at].type));
 }
 
-/** A long that no double equals. Its column has to become text instead. */
+/** A value that the new type would change, such as a long that no double equals. Its column has to become text instead. */
 export class InexactError extends Error {
-  fieldName = "";
+  field: Field | undefined;
+}
+
+function rescaled(digits: bigint, fromScale: number, { precision, scale }: Decimal): bigint {
+  const [raised, unit, limit] = [digits * 10n ** BigInt(scale), 10n ** BigInt(fromScale), 10n ** BigInt(precision)];
+  const result = raised / unit;
+  if (raised % unit !== 0n || result >= limit || result <= -limit) throw new InexactError();
+  return result;
 }
 
 function convertValue(value: Value, from: Type, to: PrimitiveType): Value {
   if (value === null) return null;
   if (to === "string") return formatValue(from, value);
   if (to === "timestamp") return BigInt(value as number) * MICROS_PER_DAY;
-  const scale = asDecimal(to)?.scale;
-  if (scale !== undefined) return BigInt(value as bigint) * 10n ** BigInt(scale - (asDecimal(from)?.scale ?? 0));
+  const decimal = asDecimal(to);
+  if (decimal) return rescaled(BigInt(value as bigint), asDecimal(from)?.scale ?? 0, decimal);
   if (from === "long" && BigInt(Number(value)) !== value) throw new InexactError();
   return Number(formatValue(from, value));
 }
@@ -120,7 +127,7 @@ export function convert(column: Column, field: Field): Column {
   try {
     return convertColumn(column, field.type);
   } catch (error) {
-    if (error instanceof InexactError) error.fieldName = field.name;
+    if (error instanceof InexactError) error.field = field;
     throw error;
   }
 }
