@@ -14,7 +14,6 @@ import { Screen, type ScreenTerms } from "./rows/screening.js";
 
 export interface WorkerSettings {
   readonly source: string;
-  readonly replica: string | undefined;
   readonly storage: StorageConfig;
   readonly cacheDir: string;
   /** Exists while the mirror runs, and is emptied when it starts and ends. */
@@ -30,14 +29,16 @@ export type MirrorTasks = {
     input: ScreenTerms & { url: string; entries: readonly Entry[]; known: readonly Shape[] },
     control: TaskControl,
   ): Promise<Entry[]>;
-  copyRange(input: LeafRead & RowChoice & { fromReplica: boolean }, control: TaskControl): Promise<CopiedFiles>;
+  copyRange(
+    input: LeafRead & RowChoice & { replicaUrl: string | undefined },
+    control: TaskControl,
+  ): Promise<CopiedFiles>;
   copyTouched(input: TouchedRead, control: TaskControl): Promise<CopiedFiles>;
   compare(input: ComparisonInput, control: TaskControl): Promise<Verification | { readonly obstacle: Need }>;
 };
 
 export function mirrorTasks({
   source,
-  replica,
   storage: config,
   cacheDir,
   scratchDir,
@@ -45,13 +46,18 @@ export function mirrorTasks({
 }: WorkerSettings): MirrorTasks {
   const storage = openStorage(config);
   const io = new TableIO({ storage, cacheDir, memoryBytes });
-  const [reader, replicaReader] = [new ConnectionPool(source), new ConnectionPool(replica ?? source)];
+  const reader = new ConnectionPool(source);
+  const pools = new Map([[source, reader]]);
+  const poolFor = (url = source): ConnectionPool => {
+    const pool = pools.get(url) ?? new ConnectionPool(url);
+    pools.set(url, pool);
+    return pool;
+  };
   return {
     replay: (input, { signal }) => replay(reader, io, input, signal),
     spool: ({ url, entries, known, ...terms }, { signal }) =>
       new Screen(reader, terms, signal).spool(storage, url, entries, known),
-    copyRange: (input, control) =>
-      copyToFiles(input.fromReplica ? replicaReader : reader, storage, input, input, control),
+    copyRange: (input, control) => copyToFiles(poolFor(input.replicaUrl), storage, input, input, control),
     copyTouched: (input, control) => copyTouchedRows(reader, storage, input, control),
     async compare(input, control) {
       // A check of the files must not rest on what was cached about them.

@@ -1,72 +1,58 @@
 import type { Duplex } from "node:stream";
-import type { Client, ClientConfig, FieldDef, QueryConfig, QueryResult } from "pg";
-import { LakeError } from "../base/index.js";
+import type { Client, FieldDef, QueryConfig, QueryResult } from "pg";
 import { sourceError } from "./errors.js";
-import { LendingSocket } from "./socket.js";
+import { type Connected, type ConnectOptions, connect } from "./libpq/connect.js";
+import { parametersOf } from "./libpq/settings.js";
 import { sqlFile } from "./sql-file.js";
 
-const CONNECT_TIMEOUT_MS = 15_000;
-const KEEP_ALIVE_MS = 15_000;
 /** Lake's queries are short, and wait for no lock for long. One that takes this long has met a connection that hangs. */
 export const SILENCE_LIMIT_MS = 180_000;
 
-/** Makes `sslmode` mean what it means to psql. */
-function asLibpqReadsIt(url: string): string {
-  return url.includes("uselibpqcompat=") ? url : `${url}${url.includes("?") ? "&" : "?"}uselibpqcompat=true`;
-}
+type OpenOptions = Partial<Omit<ConnectOptions, "applicationName">>;
 
 /** A session with the source, whose settings are pinned and whose errors are `LakeError`s. */
 export class Connection {
-  /** Host, port and database, with no password. */
+  /** Hosts, ports and database, with no password. */
   readonly place: string;
+  /** Leads to this same server, where the URL that was given may lead to one of several. It may hold a password. */
+  readonly url: string;
+  readonly isUnixSocket: boolean;
   private readonly client: Client;
   private queue: Promise<unknown> = Promise.resolve();
 
-  private constructor(client: Client) {
+  private constructor({ client, place, url, isUnixSocket }: Connected) {
     this.client = client;
-    this.place = `${client.host}:${client.port}/${client.database}`;
-    // A connection that breaks while idle fails its next query instead.
-    client.on("error", () => undefined);
+    this.place = place;
+    this.url = url;
+    this.isUnixSocket = isUnixSocket;
   }
 
-  /** The connection is cut when the signal aborts, which fails whatever it is doing. */
-  static async open(url: string, options: { replication?: boolean; signal?: AbortSignal } = {}): Promise<Connection> {
-    const { default: pg } = await import("pg");
-    const config: ClientConfig & { replication?: string } = {
-      connectionString: asLibpqReadsIt(url),
-      application_name: "lake",
-      stream: () => new LendingSocket(),
-      connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
-      keepAlive: true,
-      keepAliveInitialDelayMillis: KEEP_ALIVE_MS,
-      ...(options.replication && { replication: "database" }),
-    };
-    let connection: Connection;
-    try {
-      connection = new Connection(new pg.Client(config));
-    } catch (error) {
-      const missing = error instanceof Error && "path" in error ? `: cannot read ${String(error.path)}` : "";
-      throw new LakeError("usage", `The source URL is not usable${missing}.`, {
-        fix: "Write it as postgres://user:password@host:5432/database, with special characters percent-encoded.",
-      });
-    }
-    options.signal?.throwIfAborted();
+  /** Of several servers it takes the primary, unless told otherwise. The signal cuts the connection, and fails its query. */
+  static async open(url: string, options: OpenOptions = {}): Promise<Connection> {
+    const { signal } = options;
+    signal?.throwIfAborted();
+    const connection = new Connection(await connect(url, { applicationName: "lake", server: "primary", ...options }));
     const cut = (): void => connection.cut();
-    options.signal?.addEventListener("abort", cut, { once: true });
-    connection.client.once("end", () => options.signal?.removeEventListener("abort", cut));
+    signal?.addEventListener("abort", cut, { once: true });
+    connection.client.once("end", () => signal?.removeEventListener("abort", cut));
     try {
-      await connection.client.connect();
+      signal?.throwIfAborted();
       await connection.query(sqlFile("session"));
     } catch (error) {
       cut();
-      throw sourceError(error, connection.place);
+      throw error;
     }
     return connection;
   }
 
   /** Opens a connection for the length of one action. */
-  static async use<T>(url: string, action: (db: Connection) => Promise<T>, signal?: AbortSignal): Promise<T> {
-    const db = await Connection.open(url, { signal });
+  static async use<T>(
+    url: string,
+    action: (db: Connection) => Promise<T>,
+    signal?: AbortSignal,
+    server: ConnectOptions["server"] = "primary",
+  ): Promise<T> {
+    const db = await Connection.open(url, { signal, server });
     try {
       return await action(db);
     } finally {
@@ -76,10 +62,6 @@ export class Connection {
 
   get socket(): Duplex {
     return this.client.connection.stream;
-  }
-
-  get isUnixSocket(): boolean {
-    return this.client.host.startsWith("/");
   }
 
   /** A pooler answers with a process ID of its own making. */
@@ -151,8 +133,12 @@ export class Connection {
   }
 }
 
+/** A URL for connections that must all reach one server: the one that this URL leads to now. */
+export function pinServer(url: string, signal: AbortSignal): Promise<string> {
+  return Connection.use(url, async (db) => db.url, signal);
+}
+
 /** The role that a URL logs in as, without connecting. */
 export function roleIn(url: string): string | undefined {
-  const written = /[?&]user=([^&]+)/.exec(url)?.[1] ?? /^[^/]*\/\/([^:@/]+)[^/]*@/.exec(url)?.[1];
-  return written ? decodeURIComponent(written) : process.env.PGUSER;
+  return parametersOf(url).user;
 }

@@ -11,33 +11,40 @@ interface Remedy {
 
 /** What each failure of the source means for Lake: the first match counts, and no match needs a person. */
 const REMEDIES: readonly Remedy[] = [
+  { when: /asks for a password/, kind: "failed", fix: "Put it in the URL, in PGPASSWORD or in ~/.pgpass." },
   {
-    when: /password must be a/,
+    when: /Unknown authenticationOk|SASL: Only mechanism/,
     kind: "failed",
-    says: "it asks for a password, and none was given.",
-    fix: "Put it in the mirror's source URL, or in PGPASSWORD.",
+    says: "it asks for Kerberos or OAuth, which Lake does not speak.",
+    fix: "In pg_hba.conf, let Lake's role in by a password or a client certificate.",
   },
   {
     when: /^28P01|SASL/,
     kind: "failed",
-    fix: "Check the user and password in the mirror's source URL. The password may also come from PGPASSWORD.",
+    fix: "Check the user and password in the URL. The password may also come from PGPASSWORD or ~/.pgpass.",
+  },
+  {
+    when: /require_auth|channel_binding/,
+    kind: "failed",
+    fix: "Check the method in pg_hba.conf. If that is right, someone may be posing as the server.",
   },
   {
     when: /^28000 .*(no encryption|SSL off)/,
     kind: "failed",
-    fix: "Add ?sslmode=require to the source URL, or let this host in through pg_hba.conf.",
+    fix: "Check sslmode in the URL, and that pg_hba.conf lets this host in.",
   },
-  { when: /^28000/, kind: "failed", fix: "Check the user in the source URL, and that pg_hba.conf lets it in." },
-  { when: /^3D000/, kind: "failed", fix: "Check the database name at the end of the source URL." },
+  { when: /^28000/, kind: "failed", fix: "Check the user in the URL, and that pg_hba.conf lets it in." },
+  { when: /^3D000/, kind: "failed", fix: "Check the database name at the end of the URL." },
+  { when: /does not support TLS/, kind: "failed", fix: "Turn TLS on in the server, or put sslmode=prefer in the URL." },
   {
-    when: /does not support SSL/,
+    when: /^\w*(CERT|CRL|ERR_TLS|ERR_SSL|UNABLE_TO_)/,
     kind: "failed",
-    fix: "Turn TLS on in the server, or put sslmode=disable in the source URL.",
+    fix: "TLS failed. Name the server's CA with sslrootcert=FILE in the URL, and use the host name that its certificate has.",
   },
   {
-    when: /CERT|^ERR_(TLS|SSL)|^UNABLE_TO_/,
-    kind: "failed",
-    fix: "TLS failed. Name the server's CA with sslrootcert=FILE in the source URL, or use sslmode=require to encrypt without checking the certificate.",
+    when: /target_session_attrs/,
+    kind: "unavailable",
+    fix: "Unless a failover is under way, check the hosts in the URL.",
   },
   {
     when: /^42501 .*row-level security/,
@@ -51,9 +58,9 @@ const REMEDIES: readonly Remedy[] = [
     fix: "Drop an unused slot (see pg_replication_slots), or raise max_replication_slots and restart Postgres.",
   },
   {
-    when: /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ENOENT|EHOSTUNREACH|ENETUNREACH|ETIMEDOUT)|timeout expired/,
+    when: /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|ENOENT|EHOSTUNREACH|ENETUNREACH|ETIMEDOUT|EADDRNOTAVAIL|EAFNOSUPPORT)|timeout expired/,
     kind: "unavailable",
-    fix: "Check the host and port in the source URL, and that Postgres is running.",
+    fix: "Check the host and port in the URL, and that Postgres is running.",
   },
   // Lost connections, shutdowns, lack of resources, locks, deadlocks, and a slot that its last user still holds.
   { when: /^(08|53|57|40|55P03|55006|25006|ECONN|EPIPE)|Connection terminated|not queryable/, kind: "unavailable" },

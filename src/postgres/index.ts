@@ -1,9 +1,12 @@
-export { Connection, roleIn } from "./connection.js";
+export { Connection, pinServer, roleIn } from "./connection.js";
 export { type CopiedColumn, type CopiedRows, CopyDecoder, copyRows, type RowChoice } from "./copy-rows.js";
 export { sqlState } from "./errors.js";
 export * from "./frozen-table.js";
 export * from "./inspection.js";
 export * from "./lake-objects.js";
+export { connect } from "./libpq/connect.js";
+export { placeOf, settingsOf } from "./libpq/settings.js";
+export { parseUrl } from "./libpq/url.js";
 export * from "./notices.js";
 export * from "./pgoutput.js";
 export { ConnectionPool } from "./pool.js";

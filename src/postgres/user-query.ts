@@ -23,7 +23,7 @@ export function inSnapshot<T>(
     );
     return action(db);
   };
-  return Connection.use(url, use, signal);
+  return Connection.use(url, use, signal, "any");
 }
 
 /** The columns of a query's result, numbered from 1. It fails for anything but one SELECT. */

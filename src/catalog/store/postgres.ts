@@ -5,16 +5,21 @@ import {
   Kysely,
   PostgresDialect,
   PostgresDriver,
+  type PostgresPool,
   sql,
 } from "kysely";
-import pg from "pg";
-import { LakeError } from "../../base/index.js";
+import type { Client } from "pg";
+import { Pool } from "tarn";
+import { isLakeError, LakeError, messageOf } from "../../base/index.js";
+import { connect, placeOf, settingsOf } from "../../postgres/index.js";
 import { POSTGRES_SCHEMA } from "../names.js";
 import type { Engine } from "./database.js";
 import type { Rows } from "./rows.js";
 
 /** "lakec" in ASCII. It must differ from the lock that mirrors take, as the catalog may be in a source's database. */
 const NAMES_LOCK = 0x6c616b6563;
+/** Leaves time to pass over a few hosts that do not answer. */
+const CONNECT_LIMIT_MS = 60_000;
 
 /** Whatever the server's defaults: a commit is durable, and a frozen process soon lets go of its locks. */
 const BEGIN = CompiledQuery.raw(
@@ -28,26 +33,44 @@ class GuardedDriver extends PostgresDriver {
   }
 }
 
-function withoutSecrets(url: string): string {
-  const parsed = URL.canParse(url) && new URL(url);
-  if (parsed) return `${parsed.protocol}//${parsed.host}${parsed.pathname}`;
-  throw new LakeError("usage", "The catalog's postgres:// URL is malformed", {
-    fix: "Write postgres://user:password@host:port/database, with special characters percent-encoded.",
+/** `pg`'s own pool would also do the connecting, and does not do it as libpq does. */
+function openPool(url: string): PostgresPool {
+  const create = (): Promise<Client> =>
+    connect(url, { applicationName: "lake catalog", server: "primary" }).then(
+      ({ client }) => client,
+      (cause: unknown) => {
+        const { kind = "failed", fix = undefined } = isLakeError(cause) ? cause : {};
+        throw new LakeError(kind, `Cannot use the catalog. ${messageOf(cause)}`, { fix, cause });
+      },
+    );
+  const pool = new Pool<Client>({
+    create,
+    validate: (client) => client.connection.stream.writable,
+    destroy: (client) => client.end(),
+    min: 0,
+    max: 10,
+    idleTimeoutMillis: 10_000,
+    acquireTimeoutMillis: CONNECT_LIMIT_MS,
+    createTimeoutMillis: CONNECT_LIMIT_MS,
+    propagateCreateError: true,
   });
+  return {
+    async connect() {
+      const client = await pool.acquire().promise;
+      const release = (isBroken = false): void => {
+        if (isBroken) client.connection.stream.destroy();
+        pool.release(client);
+      };
+      return Object.assign(client, { release });
+    },
+    end: async () => void (await pool.destroy()),
+  };
 }
 
 export function openPostgres(url: string): Engine {
-  const label = withoutSecrets(url);
-  const pool = new pg.Pool({
-    connectionString: url,
-    application_name: "lake catalog",
-    max: 10,
-    keepAlive: true,
-    keepAliveInitialDelayMillis: 10_000,
-    connectionTimeoutMillis: 15_000,
-  });
-  // The query that next uses a broken connection reports it. Unheard, these events would end the process.
-  pool.on("error", () => undefined).on("connect", (client) => client.on("error", () => undefined));
+  const { hosts, database } = settingsOf(url);
+  const label = `postgres://${placeOf(hosts, database)}`;
+  const pool = openPool(url);
   const dialect = new PostgresDialect({ pool });
   dialect.createDriver = (): Driver => new GuardedDriver({ pool });
   return {

@@ -222,7 +222,7 @@ export class Refresher {
       signal,
       onProgress: round.deadline.extend,
     };
-    const input = { ...destination, source: config.source, shape };
+    const input = { ...destination, source: db.url, shape };
     for (let latestOnly = false; ; latestOnly = true) {
       if (round.copy) await removeCopy(io.storage, round.copy);
       round.copy = undefined;

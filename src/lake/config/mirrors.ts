@@ -1,22 +1,26 @@
 import { availableParallelism } from "node:os";
 import { z } from "zod";
-import { parseBytes, parseDurationMs } from "../../base/index.js";
+import { isLakeError, parseBytes, parseDurationMs } from "../../base/index.js";
 import type { TableName } from "../../catalog/index.js";
 import type { Lookback } from "../../feeds/index.js";
+import { parseUrl } from "../../postgres/index.js";
 import { nameParts } from "../table-names.js";
 import { jsonSchemaOf, writtenAs } from "./forms.js";
 import { tableSchema } from "./tables.js";
 import { duration, entryName, flag, integer, list, named, oneOf, parsed, size, text, wording } from "./values.js";
 
 export function postgresUrl(value: string): string | undefined {
-  // A bare / ? or # in a password ends the host early, and the password's rest would be shown as the database's name.
-  if (/^[^/]*\/\/[^/?]*[/?][^=]*@|#/.test(value)) return undefined;
-  // A URL for a Unix socket has no host, which the URL parser refuses after a user's name.
-  return /^postgres(ql)?:\/\//i.test(value) && URL.canParse(value.replace("@/", "@socket/")) ? value : undefined;
+  try {
+    parseUrl(value);
+    return value;
+  } catch (error) {
+    // Connecting names a parameter that Lake cannot honour.
+    return isLakeError(error, "refused") ? value : undefined;
+  }
 }
 
 export const SOURCE_FORM =
-  "a URL like postgres://user:password@host:5432/database, with any / ? # in the password percent-encoded";
+  "a URL like postgres://user:password@host:5432/database, with any / or % in the password percent-encoded";
 
 /** `true` stands for the usual name. */
 function columnName(usual: string): z.ZodType<string | undefined> {

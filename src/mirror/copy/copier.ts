@@ -170,7 +170,7 @@ export class Copier {
     try {
       await awaitReplica(runtime, db, replica, signal);
       await whileFrozen(replica, unscrubbed, reading.leaves, signal, (frozen, held) =>
-        this.readRanges(reading, frozen, true, held),
+        this.readRanges(reading, frozen, replica.url, held),
       );
     } finally {
       await replica.close();
@@ -183,7 +183,7 @@ export class Copier {
     const takenAtMs = Date.now();
     this.started ??= await this.start(db, reading, snapshot);
     const { plan, done } = this.started;
-    await this.readRanges(reading, frozen, false, signal);
+    await this.readRanges(reading, frozen, undefined, signal);
     const parts: CopiedFiles[] = [...done.values()];
     const copy = { ...this.need, ...fields, ...mergeCopies(parts), shape, snapshot, takenAtMs, first };
     if (plan.snapshot === snapshot || plan.ranges.length === 0) return copy;
@@ -235,7 +235,7 @@ export class Copier {
   private async readRanges(
     reading: Reading,
     frozen: FrozenTable,
-    fromReplica: boolean,
+    replicaUrl: string | undefined,
     held: AbortSignal,
   ): Promise<void> {
     const { runtime } = this;
@@ -252,7 +252,7 @@ export class Copier {
       const copied = await runtime.turns.ranges.run(() =>
         runtime.copiers.run(
           "copyRange",
-          { ...this.leafRead(reading, frozen, leafOf(reading.shape, leaf)!), pages, fromReplica },
+          { ...this.leafRead(reading, frozen, leafOf(reading.shape, leaf)!), pages, replicaUrl },
           { signal, onProgress },
         ),
       );

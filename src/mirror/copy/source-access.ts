@@ -72,7 +72,7 @@ export async function awaitStream(runtime: Runtime, signal: AbortSignal): Promis
 
 /** A replica that is down stops the tables that need a copy, and not the stream of the others. */
 export function openReplica(url: string, signal: AbortSignal): Promise<Connection> {
-  return Connection.open(url, { signal }).catch((error: unknown) => {
+  return Connection.open(url, { signal, server: "standby" }).catch((error: unknown) => {
     if (!isLakeError(error, "unavailable")) throw error;
     throw new LakeError("failed", `The replica of copy_from cannot be reached. ${error.message}`, {
       fix: "Lake keeps trying. To copy from the primary, take copy_from out.",

@@ -13,7 +13,7 @@ import {
   sleep,
   WorkerPool,
 } from "../../base/index.js";
-import { ConnectionPool } from "../../postgres/index.js";
+import { ConnectionPool, pinServer } from "../../postgres/index.js";
 import { openStorage } from "../../storage/index.js";
 import { COMMITS, ensureSystemTable, REJECTS, SCHEMA_CHANGES } from "../../system-tables/index.js";
 import { TableIO } from "../../writer/index.js";
@@ -56,7 +56,6 @@ async function runSession(
   const pool = (size: number, share: number, keepIdle: boolean): WorkerPool<MirrorTasks> => {
     const data: WorkerSettings = {
       source: config.source,
-      replica: config.copyFrom,
       storage: storageConfig,
       cacheDir,
       scratchDir,
@@ -148,7 +147,9 @@ export async function follow(tenure: Tenure, options: RunOptions): Promise<Progr
     const startedAtMs = Date.now();
     try {
       await sitOutPause(tenure, options);
-      return await runSession(tenure, options, narrator, onCommit);
+      // Positions and snapshots mean nothing on another server, so all of a session's connections go to one.
+      const source = await pinServer(config.source, options.signal);
+      return await runSession({ ...tenure, config: { ...config, source } }, options, narrator, onCommit);
     } catch (error) {
       if (options.signal.aborted) return [];
       if (error instanceof Paused && options.until === "stopped") continue;
