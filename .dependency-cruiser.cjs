@@ -7,7 +7,7 @@ const layers = [
   ["reader"],
   ["writer"],
   ["catalog"],
-  ["system-tables", "table-files"],
+  ["system-tables", "table-files", "supervisor"],
   ["mirror", "planner", "maintenance", "feeds", "outputs"],
   ["rest-api"],
   ["lake"],

@@ -1,0 +1,124 @@
+import { backoffMs, childController, explain, isLakeError, type Log, sleep } from "../base/index.js";
+import type { Catalog, Lease } from "../catalog/index.js";
+
+const POLL_MS = 250;
+const FIRST_BACKOFF_MS = 500;
+const LONGEST_BACKOFF_MS = 30_000;
+
+/** What a task has for as long as this process holds its lease. */
+export interface Leased {
+  readonly lease: Lease;
+  /** Aborts when the lease is lost, or the work is stopped. */
+  readonly signal: AbortSignal;
+  /** Starts the back-off anew, for a step that gets somewhere before it fails. */
+  progressed(): void;
+}
+
+export interface Task {
+  /** Does one round of the work, and gives the rest before the next in milliseconds, or "done". */
+  step(): Promise<number | "done">;
+  /** Called before each step, and several times a second during a pause or a back-off. */
+  poll?(): Promise<"paused" | "ready">;
+  /** Stores a fault where `lake status` finds it. Only the task can tell when that has ended. */
+  recordFault?(error: unknown): Promise<void>;
+  close?(): Promise<void>;
+}
+
+export interface Work {
+  readonly catalog: Catalog;
+  readonly log: Log;
+  readonly signal: AbortSignal;
+  readonly leaseName: string;
+  /** Begins a sentence of the log, as "Delivery" does. */
+  readonly title: string;
+  /** Called each time that this process has won the lease. */
+  open(leased: Leased): Promise<Task>;
+  /** Called while another process holds the lease. By default this one stands by. */
+  whileHeldElsewhere?(): Promise<"stand-by" | "done">;
+  /** Whether the work ends with this error, the latest of so many in a row. By default none ends it. */
+  isFatal?(error: unknown, failures: number): boolean;
+  /** The least time to wait after this error. */
+  retryAfterMs?(error: unknown): number;
+}
+
+class Supervisor {
+  private failures = 0;
+  private retryAtMs = 0;
+  private lastFault = "";
+
+  constructor(private readonly work: Work) {}
+
+  async run(): Promise<void> {
+    const { catalog, leaseName, signal, whileHeldElsewhere } = this.work;
+    for (; !signal.aborted; await sleep(Math.max(POLL_MS, this.retryAtMs - Date.now()), signal)) {
+      const lease = await this.attempt(signal, async () => (await catalog.acquireLease(leaseName)) ?? "held");
+      if (lease === "held" && (await whileHeldElsewhere?.()) === "done") return;
+      if (typeof lease === "object" && (await this.hold(lease)) === "done") return;
+    }
+  }
+
+  private async hold(lease: Lease): Promise<"done" | "ended"> {
+    const held = childController(this.work.signal, lease.signal);
+    const { signal } = held;
+    const progressed = (): void => {
+      this.failures = 0;
+    };
+    let task: Task | undefined;
+    try {
+      task = await this.attempt(signal, () => this.work.open({ lease, signal, progressed }));
+      return task ? await this.keepStepping(task, signal) : "ended";
+    } finally {
+      held.abort();
+      await task?.close?.().catch((error: unknown) => this.complain(error));
+      await lease.release();
+    }
+  }
+
+  private async keepStepping(task: Task, signal: AbortSignal): Promise<"done" | "ended"> {
+    const round = async (): Promise<number | "done"> => {
+      if ((await task.poll?.()) === "paused") return POLL_MS;
+      if (Date.now() < this.retryAtMs) return Math.min(POLL_MS, this.retryAtMs - Date.now());
+      const rest = await task.step();
+      [this.failures, this.lastFault] = [0, ""];
+      return rest;
+    };
+    while (!signal.aborted) {
+      const rest = await this.attempt(signal, round, task);
+      if (rest === "done") return rest;
+      await sleep(rest ?? POLL_MS, signal);
+    }
+    return "ended";
+  }
+
+  /** Gives undefined after a fault that is worth another try. */
+  private async attempt<T>(signal: AbortSignal, action: () => Promise<T>, task?: Task): Promise<T | undefined> {
+    try {
+      return await action();
+    } catch (error) {
+      if (signal.aborted) return undefined;
+      // If the catalog is what failed, status says so by itself.
+      await task?.recordFault?.(error).catch(() => undefined);
+      const pauseMs = backoffMs(this.failures++, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS);
+      if (this.work.isFatal?.(error, this.failures)) throw error;
+      this.retryAtMs = Date.now() + Math.max(pauseMs, this.work.retryAfterMs?.(error) ?? 0);
+      this.complain(error);
+      return undefined;
+    }
+  }
+
+  private complain(error: unknown): void {
+    const { log, title } = this.work;
+    const fault = explain(error);
+    if (fault !== this.lastFault)
+      log.warn(isLakeError(error) ? {} : { err: error }, `${title} failed, and will be tried again. ${fault}`);
+    this.lastFault = fault;
+  }
+}
+
+/**
+ * Runs work that one process at a time may do, until it is done or the signal aborts. A fault is recorded and tried again
+ * after a growing pause. A lost lease is won again, and the task then starts from what the catalog holds.
+ */
+export function supervise(work: Work): Promise<void> {
+  return new Supervisor(work).run();
+}
