@@ -1,4 +1,4 @@
-import { alignedLines, count, formatBytes, formatDuration, printable } from "../base/index.js";
+import { alignedLines, count, describeProblem, formatBytes, formatDuration, printable } from "../base/index.js";
 import { mirrorsOf, outputStatuses } from "../lake/index.js";
 import { type MaintenanceStatus, maintenanceStatus } from "../maintenance/index.js";
 import type { MirrorStatus, TableStatus } from "../mirror/index.js";
@@ -50,6 +50,7 @@ function outputLines(status: OutputStatus): string[] {
   const { backlogCommits, backlogSeconds } = status;
   const oldest = `the oldest from ${formatDuration(backlogSeconds * 1000)} ago`;
   const rows = [
+    ...status.problems.map((problem) => ["problem", describeProblem(problem)]),
     ["to", status.origin],
     ["backlog", backlogCommits > 0 ? known(count(backlogCommits, "commit"), oldest) : "none"],
     ...status.warnings.map((warning) => ["warning", warning]),

@@ -1,4 +1,4 @@
-import { formatDuration, LakeError } from "../base/index.js";
+import { explain, formatDuration, LakeError } from "../base/index.js";
 import { someMirrorsOf } from "./mirrors.js";
 import { checkStorage, type Lake } from "./open.js";
 import { startOutputs } from "./outputs.js";
@@ -14,11 +14,15 @@ export async function syncMirrors(lake: Lake, names: readonly string[], signal: 
     await runMirrors(mirrors, { signal, until: "caught-up" }, outputs.onFailure);
     if (signal.aborted)
       throw new LakeError("failed", "Stopped before catching up.", { fix: "The next `lake sync` goes on from here." });
-    lake.log.info({}, `Caught up in ${formatDuration(performance.now() - startedMs)}.`);
+  } catch (error) {
+    // The mirrors' failure is the one to exit with.
+    if (!signal.aborted) await outputs.close().catch((fault: unknown) => lake.log.warn({}, explain(fault)));
+    throw error;
   } finally {
-    await outputs.close();
     await warnOfIdleSlots(mirrors);
   }
+  await outputs.close();
+  lake.log.info({}, `Caught up in ${formatDuration(performance.now() - startedMs)}.`);
 }
 
 /** Leaves the work to whatever runs the mirrors. */

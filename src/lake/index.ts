@@ -7,7 +7,7 @@ export { houseOf, maintenanceOf } from "./maintenance.js";
 export type { Mirror } from "./mirror.js";
 export { mirrorConfigs, mirrorContext, mirrorsOf, tablesByMirror } from "./mirrors.js";
 export { checkStorage, type Lake, openLake } from "./open.js";
-export { outputStatuses } from "./outputs.js";
+export { outputStatuses, resumeOutput } from "./outputs.js";
 export { purgeNeighboursOf } from "./purge.js";
 export { backupFolder, recoveryOf, recoveryWith } from "./recovery.js";
 export { runMirrors } from "./run.js";

@@ -1,10 +1,11 @@
-import { explain } from "../base/index.js";
+import { childController, explain } from "../base/index.js";
 import type { Catalog } from "../catalog/index.js";
 import { withheldFields } from "../mirror/index.js";
 import {
   allOutputs,
-  enrolOutputs,
+  enableOutput,
   flushOutputs,
+  initializeOutputs,
   type OutputStatus,
   type OutputsContext,
   outputStatus,
@@ -18,7 +19,8 @@ import type { Mirror } from "./mirror.js";
 import { mirrorConfigs } from "./mirrors.js";
 import { type Lake, storageConfig } from "./open.js";
 
-const LONGEST_FLUSH_MS = { "caught-up": 5 * 60_000, stopped: 5000 };
+/** For telling the receivers of a mirror's failure, before the process ends with it. */
+const LAST_FLUSH_MS = 5000;
 
 /** Reads each mirror's state once, when the first of its tables is asked about. */
 function withheldBy(config: LakeConfig, catalog: Catalog): Withheld {
@@ -32,7 +34,10 @@ function withheldBy(config: LakeConfig, catalog: Catalog): Withheld {
   };
 }
 
-function contextOf({ catalog, config, log }: Lake, inForce: () => LakeConfig = () => config): OutputsContext {
+export function outputsContext(
+  { catalog, config, log }: Lake,
+  inForce: () => LakeConfig = () => config,
+): OutputsContext {
   const allowedHosts = config.subscriptions.allowed_hosts;
   const withheld = (): Withheld => withheldBy(inForce(), catalog);
   return { catalog, log, storage: storageConfig(config), configured: outputConfigs(config), allowedHosts, withheld };
@@ -47,7 +52,15 @@ async function problemsOf(mirror: Mirror): Promise<string[]> {
 }
 
 export async function outputStatuses(lake: Lake): Promise<OutputStatus[]> {
-  return Promise.all((await allOutputs(contextOf(lake))).map((config) => outputStatus(lake.catalog, config)));
+  const context = outputsContext(lake);
+  return Promise.all((await allOutputs(context)).map((config) => outputStatus(context, config)));
+}
+
+/** Lets a webhook go on that has answered 410 Gone. False if there is no output of that name. */
+export async function resumeOutput(lake: Lake, name: string): Promise<boolean> {
+  const isOutput = (await allOutputs(outputsContext(lake))).some(({ id }) => id === name);
+  if (isOutput) await enableOutput(lake.catalog, name);
+  return isOutput;
 }
 
 export interface OutputsTerms {
@@ -59,10 +72,10 @@ export interface OutputsTerms {
 
 export interface Outputs {
   /** Starts those that another process or an earlier config held until now from the lake as it is. It never fails. */
-  enrol(): Promise<void>;
+  initialize(): Promise<void>;
   /** Tells the receivers why a mirror has ended, which its status cannot always. */
   onFailure(mirror: Mirror, error: unknown): void;
-  /** After catching up, and after a mirror's failure, it first delivers what it can within a bound. */
+  /** After catching up it first delivers all that is waiting, and rejects if it cannot. */
   close(): Promise<void>;
 }
 
@@ -72,8 +85,8 @@ export async function startOutputs(
   mirrors: () => readonly Mirror[],
   { signal, until, inForce }: OutputsTerms,
 ): Promise<Outputs> {
-  const context = contextOf(lake, inForce);
-  await enrolOutputs(context);
+  const context = outputsContext(lake, inForce);
+  await initializeOutputs(context);
   const failures = new Map<Mirror, string[]>();
   // A mirror that a reload has started again is another object, and has not failed.
   const failed = (): Troubles =>
@@ -87,26 +100,19 @@ export async function startOutputs(
   const running =
     until === "stopped" && runOutputs(context, { signal: stopping.signal, probe: () => troublesBy(problemsOf) });
 
-  async function flush(): Promise<void> {
-    const bound = new AbortController();
-    const timer = setTimeout(() => bound.abort(), LONGEST_FLUSH_MS[until]);
-    const probe = async (): Promise<Troubles> => (until === "stopped" ? failed() : troublesBy(async () => []));
-    await flushOutputs(context, { signal: AbortSignal.any([signal, bound.signal]), probe }).finally(() =>
-      clearTimeout(timer),
-    );
-    for (const { name, backlogCommits, state } of await outputStatuses(lake))
-      if (backlogCommits > 0 && state === "stopped")
-        lake.log.warn({ output: name }, `${name}: Some changes are still undelivered. The next run goes on with them.`);
-  }
-
   return {
-    enrol: () => enrolOutputs(context).catch(() => undefined),
+    initialize: () => initializeOutputs(context).catch(() => undefined),
     onFailure: (mirror, error) => void failures.set(mirror, [explain(error)]),
     async close() {
       stopping.abort();
       await running;
-      if (signal.aborted || (running && failed().size === 0)) return;
-      await flush().catch((error: unknown) => lake.log.warn({}, `Could not deliver to the outputs. ${explain(error)}`));
+      if (until === "caught-up") return flushOutputs(context, { signal, probe: () => troublesBy(async () => []) });
+      if (signal.aborted || failed().size === 0) return;
+      const bound = childController(signal);
+      const timer = setTimeout(() => bound.abort(), LAST_FLUSH_MS);
+      await flushOutputs(context, { signal: bound.signal, probe: async () => failed() })
+        .catch((error: unknown) => lake.log.warn({}, explain(error)))
+        .finally(() => clearTimeout(timer));
     },
   };
 }

@@ -95,7 +95,7 @@ export class RunningLake {
       changes.maintenance && this.maintenance?.close(),
       ...[...starting, ...removed].map(({ name }) => this.runs.stop(name)),
     ]);
-    if (replaced) await this.outputs?.enrol();
+    if (replaced) await this.outputs?.initialize();
     if (changes.maintenance) this.maintenance = startMaintenance(lake);
     for (const mirror of starting) this.runs.start(mirror, "on-reload");
     for (const { name } of removed) this.runs.forget(name);

@@ -1,10 +1,11 @@
 import { maintenanceStatus } from "../maintenance/index.js";
+import { outputStatus } from "../outputs/index.js";
 import { type RunningServer, startServer } from "../rest-api/index.js";
 import { serverConfig } from "./config/server.js";
 import type { Mirror } from "./mirror.js";
 import { mirrorsOf } from "./mirrors.js";
 import { type Lake, storageConfig } from "./open.js";
-import { outputStatuses } from "./outputs.js";
+import { outputStatuses, outputsContext } from "./outputs.js";
 import { SqlSandbox } from "./sandbox/sandbox.js";
 
 /** `current` is what the metrics and the console report, for a process whose config can change. */
@@ -25,7 +26,10 @@ export async function serveLake(
     }),
     console: { sql, mirrors: () => current.mirrors },
     log,
-    subscriptionHosts: config.subscriptions.allowed_hosts,
+    subscriptions: {
+      allowedHosts: config.subscriptions.allowed_hosts,
+      status: (subscription) => outputStatus(outputsContext(current.lake), subscription),
+    },
     config: { ...serverConfig(config.server, storageConfig(config).s3), port: port ?? config.server.port },
   });
   log.info({ url: server.url }, `The Iceberg REST catalog is at ${server.url}`);

@@ -1,38 +1,40 @@
-import { backoffMs, childController, explain, type Log, sleep, type WorkerPool } from "../base/index.js";
-import type { Lease } from "../catalog/index.js";
+import { explain, isLakeError, LakeError, type Log, type WorkerPool } from "../base/index.js";
+import { type Leased, supervise, type Task } from "../supervisor/index.js";
+import { hasTaken } from "./backlog.js";
 import type { OutputConfig, OutputsContext, Troubles } from "./config.js";
-import { Courier } from "./courier.js";
-import { enrolment } from "./enrolment.js";
-import { Rebuff } from "./http-client.js";
-import { Ledger } from "./ledger.js";
+import { Dispatcher } from "./dispatcher.js";
+import { HttpError } from "./http-client.js";
 import { PageSource, type PageTasks } from "./page-source.js";
+import { Progress } from "./progress.js";
 import { SearchSink } from "./search/sink.js";
 import type { Sink } from "./sink.js";
+import { startingState } from "./starting-point.js";
 import { OutputState } from "./state.js";
 import { isWanted } from "./webhook/events.js";
 import { WebhookSink } from "./webhook/sink.js";
 
 /** The catalog is looked at this often, and less so the longer that nothing has happened. */
 const POLL_MS = { first: 100, longest: 1000 };
-const RETRY_MS = { first: 500, longest: 60_000 };
-const TRIES_BEFORE_EXIT = 3;
+/** Where delivery is to catch up and end. */
+const PATIENCE = { failures: 3, pauseMs: 60_000 };
 const MAX_WAITING_NOTICES = 100;
+const GONE = 410;
 
 export interface DeliveryTerms extends OutputsContext {
   readonly pool: WorkerPool<PageTasks>;
   readonly signal: AbortSignal;
-  /** "caught-up" also ends after a few failures, and at once if another process is delivering. */
+  /** "caught-up" also ends after a few failures. */
   readonly until: "stopped" | "caught-up";
   /** The latest that is known. */
   troubles(): Troubles;
 }
 
 /** A notice waits in the record, so that trouble which comes and goes while the receiver is away is still told. */
-function noteTroubles(ledger: Ledger, troubles: Troubles): void {
+function noteTroubles(progress: Progress, troubles: Troubles): void {
   for (const [mirror, problems] of troubles) {
-    const { troubled, notices } = ledger.record;
+    const { troubled, notices } = progress.record;
     if (troubled.includes(mirror) === problems.length > 0) continue;
-    ledger.note({
+    progress.note({
       troubled: problems.length > 0 ? [...troubled, mirror] : troubled.filter((other) => other !== mirror),
       notices: [...notices, { atMs: Date.now(), mirror, problems }].slice(-MAX_WAITING_NOTICES),
     });
@@ -46,100 +48,98 @@ export function wantsTroubles(config: OutputConfig): boolean {
   );
 }
 
-/** One output's delivery: its lease, its pace, and its failures, which never end it and never reach a mirror. */
-export class Delivery {
-  private readonly state: OutputState;
-  private readonly log: Log;
-  private failures = 0;
-  private lastComplaint = "";
+/** One output's delivery, while this process holds its lease. */
+class Delivery implements Task {
+  private readonly sink: Sink;
+  private readonly dispatcher: Dispatcher;
+  private pollMs = POLL_MS.first;
+  private mayBeDisabled = true;
 
   constructor(
     private readonly config: OutputConfig,
     private readonly terms: DeliveryTerms,
+    private readonly progress: Progress,
+    private readonly leased: Leased,
   ) {
-    const { id } = config;
-    const at = (level: keyof Log) => (fields: object, message: string) =>
-      terms.log[level]({ output: id, ...fields }, `${id}: ${message}`);
-    this.log = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
-    this.state = new OutputState(terms.catalog, id);
-  }
-
-  async run(): Promise<void> {
-    const { catalog, signal, until } = this.terms;
-    do {
-      try {
-        const lease = await catalog.acquireLease(this.state.leaseName);
-        if (lease) await this.hold(lease).finally(() => lease.release());
-      } catch (error) {
-        if (!signal.aborted) this.complain(error);
-      }
-      if (until === "stopped") await sleep(POLL_MS.longest, signal);
-    } while (until === "stopped" && !signal.aborted);
-  }
-
-  private async hold(lease: Lease): Promise<void> {
-    const { config, state, log } = this;
-    const { catalog, pool, allowedHosts, withheld } = this.terms;
-    await state.write(await enrolment(catalog, config), lease);
-    const ledger = await Ledger.open(state, lease);
-    const tenure = childController(this.terms.signal, lease.signal);
-    const { signal } = tenure;
-    const pages = new PageSource(pool, config.id, signal);
-    const sink: Sink =
+    const { catalog, log, pool, allowedHosts, withheld } = terms;
+    const { signal } = leased;
+    const pages = new PageSource(pool, { output: config.id, log, signal });
+    const sink =
       config.kind === "search"
         ? new SearchSink(config, { pages, log, signal })
-        : new WebhookSink(config, { pages, epoch: ledger.record.epoch, allowedHosts, signal });
-    try {
-      await this.deliver(new Courier(config, { catalog, ledger, sink, log, signal, withheld }), ledger, signal);
-      if (!lease.signal.aborted) await ledger.save();
-    } finally {
-      tenure.abort();
-      sink.close();
-    }
+        : new WebhookSink(config, { pages, epoch: progress.record.epoch, allowedHosts, signal });
+    const onDelivery = (): void => this.recover();
+    this.sink = sink;
+    this.dispatcher = new Dispatcher(config, { catalog, progress, sink, log, signal, withheld, onDelivery });
   }
 
-  private async deliver(courier: Courier, ledger: Ledger, signal: AbortSignal): Promise<void> {
-    const isBrief = this.terms.until === "caught-up";
-    let [pollMs, retryAtMs] = [POLL_MS.first, 0];
-    while (!signal.aborted) {
-      if (wantsTroubles(this.config)) noteTroubles(ledger, this.terms.troubles());
-      if (Date.now() < retryAtMs) {
-        await ledger.save();
-        await sleep(Math.min(POLL_MS.longest, retryAtMs - Date.now()), signal);
-        continue;
-      }
-      const { pagesSent } = courier;
-      try {
-        const outcome = await courier.round();
-        this.recover(ledger);
-        if (outcome === "more") continue;
-        if (isBrief) return;
-        pollMs = outcome === "idle" ? Math.min(POLL_MS.longest, pollMs * 1.1) : POLL_MS.first;
-        await ledger.save();
-        await sleep(pollMs, signal);
-      } catch (error) {
-        if (signal.aborted) return;
-        this.complain(error);
-        ledger.note({ failure: { sinceMs: ledger.record.failure?.sinceMs ?? Date.now(), message: explain(error) } });
-        // A receiver that refuses only now and then is not left waiting for ever longer.
-        if (courier.pagesSent > pagesSent) this.failures = 0;
-        const askedMs = error instanceof Rebuff ? error.pauseMs : 0;
-        retryAtMs = Date.now() + Math.max(askedMs, backoffMs(this.failures++, RETRY_MS.first, RETRY_MS.longest));
-        if (isBrief && (this.failures >= TRIES_BEFORE_EXIT || askedMs > RETRY_MS.longest)) return;
-      }
-    }
+  async poll(): Promise<"paused" | "ready"> {
+    const { config, terms, progress } = this;
+    if (wantsTroubles(config)) noteTroubles(progress, terms.troubles());
+    await progress.save();
+    this.mayBeDisabled &&= await progress.state.isDisabled(config.url);
+    if (this.mayBeDisabled && terms.until === "caught-up") throw new LakeError("refused", `${config.id} is disabled.`);
+    return this.mayBeDisabled ? "paused" : "ready";
   }
 
-  private complain(error: unknown): void {
-    const message = explain(error);
-    if (message !== this.lastComplaint) this.log.warn({}, `Delivery failed, and will be tried again. ${message}`);
-    this.lastComplaint = message;
+  async step(): Promise<number | "done"> {
+    const outcome = await this.dispatcher.round();
+    if (outcome === "more") return 0;
+    this.recover();
+    await this.progress.save();
+    this.pollMs = outcome === "idle" ? Math.min(POLL_MS.longest, this.pollMs * 1.1) : POLL_MS.first;
+    return this.terms.until === "caught-up" ? "done" : this.pollMs;
   }
 
-  private recover(ledger: Ledger): void {
-    [this.failures, this.lastComplaint] = [0, ""];
-    if (!ledger.record.failure) return;
-    this.log.info({}, "Delivery works again.");
-    ledger.note({ failure: undefined });
+  async recordFault(error: unknown): Promise<void> {
+    const { config, progress } = this;
+    if (this.mayBeDisabled && isLakeError(error, "refused")) return;
+    progress.note({ failure: { sinceMs: progress.record.failure?.sinceMs ?? Date.now(), message: explain(error) } });
+    await progress.save();
+    if (config.kind !== "webhook" || !(error instanceof HttpError) || error.reply.status !== GONE) return;
+    await progress.state.write([progress.state.disabledChange(config.url)], this.leased.lease);
+    this.mayBeDisabled = true;
   }
+
+  async close(): Promise<void> {
+    await this.sink.close();
+    if (!this.leased.lease.signal.aborted) await this.progress.save();
+  }
+
+  private recover(): void {
+    this.leased.progressed();
+    if (!this.progress.record.failure) return;
+    this.terms.log.info({}, "Delivery works again.");
+    this.progress.note({ failure: undefined });
+  }
+}
+
+function retryAfterMs(error: unknown): number {
+  return error instanceof HttpError ? error.reply.retryAfterMs : 0;
+}
+
+function isHopeless(error: unknown, failures: number): boolean {
+  return failures >= PATIENCE.failures || retryAfterMs(error) > PATIENCE.pauseMs || isLakeError(error, "refused");
+}
+
+/** Only catching up ever rejects. Where another process delivers, it waits until that one has caught up, or fails. */
+export function deliver(config: OutputConfig, shared: DeliveryTerms): Promise<void> {
+  const { catalog, signal, until } = shared;
+  const at = (level: keyof Log) => (fields: object, message: string) =>
+    shared.log[level]({ output: config.id, ...fields }, `${config.id}: ${message}`);
+  const log = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
+  const [state, startedMs] = [new OutputState(catalog, config.id), Date.now()];
+  const isSettled = async (): Promise<boolean> =>
+    (await state.record())?.failure !== undefined || hasTaken(catalog, config, startedMs);
+  return supervise({
+    ...{ catalog, log, signal, retryAfterMs },
+    leaseName: state.leaseName,
+    title: "Delivery",
+    async open(leased) {
+      await state.write(await startingState(catalog, config), leased.lease);
+      return new Delivery(config, { ...shared, log }, await Progress.open(state, leased.lease), leased);
+    },
+    whileHeldElsewhere: async () => (until === "caught-up" && (await isSettled()) ? "done" : "stand-by"),
+    isFatal: (error, failures) => until === "caught-up" && isHopeless(error, failures),
+  });
 }

@@ -1,16 +1,18 @@
-import http from "node:http";
-import https from "node:https";
 import type { LookupFunction } from "node:net";
+import type { Client } from "undici";
 import { childController, formatDuration, isLakeError, LakeError, messageOf } from "../base/index.js";
 
 /** Shorter than the 5 s after which many servers close an idle connection, under a request that is on its way. */
 const IDLE_MS = 2000;
 const LONGEST_PAUSE_MS = 15 * 60_000;
 
+export type HttpMethod = "GET" | "PUT" | "POST" | "DELETE";
+
 export interface Reply {
   readonly status: number;
-  readonly headers: http.IncomingHttpHeaders;
-  /** Cut off at the client's limit. */
+  /** What `Retry-After` asks for, or 0. */
+  readonly retryAfterMs: number;
+  /** Empty unless the client reads replies. */
   readonly body: string;
 }
 
@@ -18,51 +20,63 @@ export interface ClientOptions {
   readonly url: string;
   /** For the whole of a request and its reply. */
   readonly timeoutMs: number;
-  readonly maxReplyBytes: number;
+  /** Without it, a reply's body is thrown away. */
+  readonly maxReplyBytes?: number;
   readonly signal: AbortSignal;
   readonly lookup?: LookupFunction | undefined;
 }
 
-/** A receiver's refusal, which may say how long to stay away. */
-export class Rebuff extends LakeError {
-  readonly pauseMs: number;
-
-  constructor(message: string, { headers }: Reply, fix?: string) {
+/** A receiver's answer that is no success. */
+export class HttpError extends LakeError {
+  constructor(
+    message: string,
+    readonly reply: Reply,
+    fix?: string,
+  ) {
     super("unavailable", message, { fix });
-    const asked = headers["retry-after"] ?? "";
-    const pauseMs = /^\d+$/.test(asked) ? Number(asked) * 1000 : Date.parse(asked) - Date.now();
-    this.pauseMs = Math.min(LONGEST_PAUSE_MS, pauseMs || 0);
   }
+}
+
+/** The receiver will not take some row of the request, however often it is sent. */
+export class RowsRefused extends HttpError {}
+
+function retryAfterMs(header: string): number {
+  const pauseMs = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
+  return Math.min(LONGEST_PAUSE_MS, pauseMs || 0);
+}
+
+function basicAuthorization({ username, password }: URL): Record<string, string> {
+  const credentials = Buffer.from(decodeURIComponent(`${username}:${password}`)).toString("base64");
+  return username || password ? { authorization: `Basic ${credentials}` } : {};
 }
 
 /** Speaks to one server, and follows no redirect. Errors name only the origin, since a path can be a secret too. */
 export class HttpClient {
   readonly origin: string;
-  private readonly transport: typeof http | typeof https;
-  private readonly agent: http.Agent;
+  private client: Client | undefined;
 
   constructor(private readonly options: ClientOptions) {
-    const url = new URL(options.url);
-    this.origin = url.origin;
-    this.transport = url.protocol === "https:" ? https : http;
-    this.agent = new this.transport.Agent({ keepAlive: true, timeout: IDLE_MS, lookup: options.lookup });
+    this.origin = new URL(options.url).origin;
   }
 
   /** `path` goes after the client's own. A user and password in its URL are sent as basic authentication. */
-  async request(method: string, path: string, headers: http.OutgoingHttpHeaders, body?: Buffer): Promise<Reply> {
-    const { url, timeoutMs, signal } = this.options;
+  async request(method: HttpMethod, path: string, headers: Record<string, string>, body?: Buffer): Promise<Reply> {
+    const { timeoutMs, maxReplyBytes, signal } = this.options;
+    const url = new URL(this.options.url + path);
     const limit = childController(signal);
     const timer = setTimeout(() => limit.abort(), timeoutMs);
     try {
-      const all = { "user-agent": "Lake", ...headers, ...(body && { "content-length": body.length }) };
-      const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
-        const options = { method, headers: all, agent: this.agent, signal: limit.signal };
-        this.transport
-          .request(url + path, options, resolve)
-          .on("error", reject)
-          .end(body);
+      this.client ??= await this.connect();
+      const response = await this.client.request({
+        method,
+        path: url.pathname + url.search,
+        headers: { "user-agent": "Lake", ...basicAuthorization(url), ...headers },
+        body: body ?? null,
+        signal: limit.signal,
       });
-      return { status: response.statusCode!, headers: response.headers, body: await this.readBody(response) };
+      const text = maxReplyBytes ? await response.body.text() : await response.body.dump();
+      const asked = String(response.headers["retry-after"] ?? "");
+      return { status: response.statusCode, retryAfterMs: retryAfterMs(asked), body: text ?? "" };
     } catch (error) {
       signal.throwIfAborted();
       if (isLakeError(error)) throw error;
@@ -74,19 +88,16 @@ export class HttpClient {
     }
   }
 
-  close(): void {
-    this.agent.destroy();
+  async close(): Promise<void> {
+    await this.client?.destroy();
   }
 
-  private async readBody(response: http.IncomingMessage): Promise<string> {
-    const chunks: Buffer[] = [];
-    let sizeBytes = 0;
-    for await (const chunk of response as AsyncIterable<Buffer>) {
-      chunks.push(chunk);
-      sizeBytes += chunk.length;
-      if (sizeBytes > this.options.maxReplyBytes) break;
-    }
-    return Buffer.concat(chunks).toString();
+  /** undici loads only now, so that commands which deliver nothing start quickly. */
+  private async connect(): Promise<Client> {
+    const { maxReplyBytes: maxResponseSize = -1, lookup } = this.options;
+    const { Client } = await import("undici");
+    const idle = { keepAliveTimeout: IDLE_MS, keepAliveMaxTimeout: IDLE_MS };
+    return new Client(this.origin, { ...idle, maxResponseSize, connect: { ...(lookup && { lookup }) } });
   }
 }
 
@@ -95,7 +106,7 @@ export function httpUrl(text: string): URL | undefined {
   if (!/^https?:\/\/\S+$/i.test(text) || !URL.canParse(text)) return undefined;
   const url = new URL(text);
   try {
-    decodeURIComponent(`${url.username}:${url.password}`);
+    basicAuthorization(url);
     return url;
   } catch {
     return undefined;

@@ -1,8 +1,9 @@
-export { type OutputStatus, outputStatus, undeliveredSnapshots } from "./backlog.js";
+export { undeliveredSnapshots } from "./backlog.js";
 export * from "./config.js";
 export { httpUrl } from "./http-client.js";
-export { allOutputs, enrolOutputs, flushOutputs, runOutputs } from "./run.js";
+export { flushOutputs, initializeOutputs, runOutputs } from "./run.js";
+export { enableOutput, type OutputStatus, outputStatus } from "./status.js";
 export { isTablePattern, PATTERN_FORM } from "./table-filter.js";
 export { EVENT_FILTERS } from "./webhook/events.js";
 export { isSecret, SECRET_FORM } from "./webhook/signature.js";
-export { publicFacts, type Subscription, Subscriptions } from "./webhook/subscriptions.js";
+export { allOutputs, publicFacts, type Subscription, Subscriptions } from "./webhook/subscriptions.js";

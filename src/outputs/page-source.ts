@@ -1,60 +1,121 @@
-import { type TaskControl, WorkerPool } from "../base/index.js";
+import { type Log, type TaskControl, WorkerPool } from "../base/index.js";
+import { displayName } from "../catalog/index.js";
 import type { StorageConfig } from "../storage/index.js";
+import { snapshotsOfHeld } from "./held-rows.js";
 import { followsCursor, passed, snapshotOf } from "./history.js";
-import type { Page, PageRequest } from "./pages.js";
+import { RowsRefused } from "./http-client.js";
+import type { HeldRowRequest, Page, PageRequest, RowsRequest } from "./pages.js";
 import type { SinkTurn } from "./sink.js";
-import type { Cursor } from "./state.js";
+import type { Cursor, HeldRow, Sending } from "./state.js";
 
-export type PageTasks = { page(request: PageRequest, control: TaskControl): Promise<Page> };
+/** Of one table. A receiver that refuses more has trouble with more than single rows. */
+const MAX_HELD_ROWS = 1000;
+
+export type PageTasks = {
+  page(request: PageRequest, control: TaskControl): Promise<Page>;
+  heldRow(request: HeldRowRequest, control: TaskControl): Promise<Page>;
+};
+
+type Form = Pick<PageRequest, "encoding" | "kinds" | "maxRows">;
+type Send = (page: Page) => Promise<void>;
 
 /** All outputs share one thread, which ends when idle and gives its memory back. */
 export function pageWorker(storage: StorageConfig): WorkerPool<PageTasks> {
   return new WorkerPool({ script: new URL("../../dist/outputs/worker.js", import.meta.url), data: storage, size: 1 });
 }
 
-/** One output's way to the pages of the change that a cursor is sending. */
+function rowsRequest({ table, cursor, withheld }: SinkTurn, { encoding, kinds }: Form): RowsRequest {
+  const snapshots = snapshotsOfHeld(table.metadata, cursor.held ?? []);
+  return {
+    encoding,
+    // Rows cannot be named without their key. Once that is masked, all of them are sent again.
+    kinds: cursor.layout!.key.some((id) => withheld.includes(id)) ? [] : kinds,
+    withheld,
+    metadata: { ...table.metadata, snapshots, "snapshot-log": [], "metadata-log": [] },
+    layout: cursor.layout!,
+  };
+}
+
+async function refusalOf(sending: Promise<void>): Promise<RowsRefused | undefined> {
+  try {
+    await sending;
+    return undefined;
+  } catch (error) {
+    if (error instanceof RowsRefused) return error;
+    throw error;
+  }
+}
+
+/**
+ * One output's way to the rows that a cursor has yet to send. A page that is refused for its rows is halved until the row
+ * at fault is alone. That one is then held back, and all others go on.
+ */
 export class PageSource {
-  /** Kept while it is refused, so that each retry does not work out the whole change again. */
-  private refused: { readonly turn: SinkTurn; readonly page: Page } | undefined;
+  /** Kept while it fails, so that each retry does not work out the whole change again. */
+  private failed: { readonly turn: SinkTurn; readonly page: Page } | undefined;
 
   constructor(
     private readonly pool: WorkerPool<PageTasks>,
-    private readonly output: string,
-    private readonly signal: AbortSignal,
+    private readonly terms: { readonly output: string; readonly log: Log; readonly signal: AbortSignal },
   ) {}
 
-  /** Hands the next page to `send`, and returns the cursor after it. */
-  async deliver(
-    turn: SinkTurn,
-    form: Pick<PageRequest, "encoding" | "kinds" | "maxRows">,
-    send: (page: Page) => Promise<void>,
-  ): Promise<Cursor> {
-    const { cursor, step } = turn;
-    const isSame = this.refused?.turn.cursor === cursor && String(this.refused.turn.withheld) === String(turn.withheld);
-    const page = isSame ? this.refused!.page : await this.read(turn, form);
-    this.refused = { turn, page };
-    await send(page);
-    this.refused = undefined;
-    if (page.nextOffset === undefined) return { ...cursor, ...passed(step.snapshot, cursor.sending!.version) };
-    return { ...cursor, sending: { ...cursor.sending!, sentRows: page.nextOffset } };
+  /** Hands the step's page to `send`, and returns the cursor after it. */
+  deliver(turn: SinkTurn, form: Form, send: Send): Promise<Cursor> {
+    const { step, cursor } = turn;
+    return step.kind === "resend"
+      ? this.resend(turn, step.row, form, send)
+      : this.sendNext(turn, cursor.sending!, form, send);
   }
 
-  private read({ table, cursor, step, withheld }: SinkTurn, form: Parameters<PageSource["deliver"]>[1]): Promise<Page> {
-    const { whole, sentRows } = cursor.sending!;
+  private async resend(turn: SinkTurn, row: HeldRow, form: Form, send: Send): Promise<Cursor> {
+    const { cursor } = turn;
+    const page = await this.pool.run("heldRow", { ...rowsRequest(turn, form), row }, { signal: this.terms.signal });
+    if (await refusalOf(send(page))) return cursor;
+    return { ...cursor, held: cursor.held?.filter((other) => other !== row) };
+  }
+
+  private async sendNext(turn: SinkTurn, sending: Sending, form: Form, send: Send): Promise<Cursor> {
+    const { table, cursor, step } = turn;
+    // All rows take the place of all that came before.
+    const heldBefore = sending.whole && sending.sentRows === 0 ? [] : (cursor.held ?? []);
+    const { failed } = this;
+    const isSame = failed?.turn.cursor === cursor && String(failed.turn.withheld) === String(turn.withheld);
+    const page = isSame ? failed.page : await this.read(turn, sending, heldBefore, form);
+    this.failed = { turn, page };
+    const refusal = await refusalOf(send(page));
+    const held = heldBefore.filter((_, index) => index !== page.replacesHeld);
+    if (refusal && (page.rowCount === 0 || held.length >= MAX_HELD_ROWS)) throw refusal;
+    this.failed = undefined;
+    if (refusal) {
+      const { kind, place, rowCount } = page;
+      if (!kind || !place) return { ...cursor, sending: { ...sending, maxRows: Math.ceil(rowCount / 2) } };
+      const afterVersion = heldBefore.find((row) => !held.includes(row))?.afterVersion ?? cursor.version;
+      held.push({ ...place, kind, afterVersion, sinceMs: Date.now(), reason: refusal.message });
+      const name = displayName(table.name);
+      this.terms.log.warn(
+        { table: name },
+        `A row of ${name} is held back; \`lake status\` has its key. ${refusal.message}`,
+      );
+    }
+    const after = { ...cursor, held: held.length > 0 ? held : undefined };
+    if (page.nextOffset === undefined) return { ...after, ...passed(step.snapshot, sending.version) };
+    const maxRows = sending.maxRows && 2 * sending.maxRows < form.maxRows ? 2 * sending.maxRows : undefined;
+    return { ...after, sending: { ...sending, sentRows: page.nextOffset, maxRows } };
+  }
+
+  private read(turn: SinkTurn, sending: Sending, held: readonly HeldRow[], form: Form): Promise<Page> {
+    const { table, cursor, step } = turn;
     const { snapshot } = step;
     const request: PageRequest = {
-      ...form,
-      // Rows cannot be named without their key. Once that is masked, all of them are sent again.
-      kinds: cursor.layout!.key.some((id) => withheld.includes(id)) ? [] : form.kinds,
-      withheld,
-      output: this.output,
-      metadata: { ...table.metadata, snapshots: [], "snapshot-log": [], "metadata-log": [] },
-      between: [whole ? undefined : snapshotOf(table.metadata, cursor.snapshotId), snapshot],
-      layout: cursor.layout!,
+      ...rowsRequest(turn, form),
+      output: this.terms.output,
+      between: [sending.whole ? undefined : snapshotOf(table.metadata, cursor.snapshotId), snapshot],
       // Copies and compactions write rows again that have not changed.
       compares: !snapshot || !followsCursor(snapshot, cursor) || snapshot.summary?.["lake.cause"] !== undefined,
-      offset: sentRows,
+      held,
+      offset: sending.sentRows,
+      maxRows: Math.min(form.maxRows, sending.maxRows ?? form.maxRows),
     };
-    return this.pool.run("page", request, { signal: this.signal });
+    return this.pool.run("page", request, { signal: this.terms.signal });
   }
 }

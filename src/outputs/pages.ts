@@ -1,4 +1,4 @@
-import { type Batch, byteSize } from "../columns/index.js";
+import { type Batch, byteSize, HASH_WORDS, hashRows } from "../columns/index.js";
 import type { Field, Snapshot, TableMetadata } from "../format/index.js";
 import {
   Cache,
@@ -10,8 +10,11 @@ import {
   readRowGroup,
   type TableReader,
 } from "../reader/index.js";
+import { netChange, readRowAt } from "./held-rows.js";
+import { idOf, snapshotOf } from "./history.js";
 import { keyFields, type Layout } from "./layout.js";
 import { bulkWriter } from "./search/documents.js";
+import type { HeldRow, RowPlace } from "./state.js";
 import { objectWriter } from "./values.js";
 
 /** A page ends with the row that takes it past this many characters. */
@@ -20,28 +23,43 @@ const ROW_GROUP_CACHE_BYTES = 64 * 1024 * 1024;
 
 export type Encoding = { readonly kind: "rows" } | { readonly kind: "bulk"; readonly version: string };
 
-/** Names one page of the change between two snapshots. The same request always gives the same page. */
-export interface PageRequest {
-  /** Each output reads one change at a time, and that one is remembered. */
-  readonly output: string;
+export interface RowsRequest {
+  /** Of the snapshots, it needs only those of held rows. */
   readonly metadata: TableMetadata;
-  readonly between: readonly [from: Snapshot | undefined, to: Snapshot | undefined];
   readonly layout: Layout;
   /** The IDs of fields that the rows go without. */
   readonly withheld: readonly number[];
-  /** Leaves out the rows that were written again with the same values, which costs reading their old values. */
-  readonly compares: boolean;
   readonly encoding: Encoding;
   /** Rows of other kinds are counted in the offsets, but not written. */
   readonly kinds: readonly ChangeKind[];
+}
+
+/** Names one page of the change between two snapshots. The same request always gives the same page. */
+export interface PageRequest extends RowsRequest {
+  /** Each output reads one change at a time, and that one is remembered. */
+  readonly output: string;
+  readonly between: readonly [from: Snapshot | undefined, to: Snapshot | undefined];
+  /** Leaves out the rows that were written again with the same values, which costs reading their old values. */
+  readonly compares: boolean;
+  /** A change of one of these gets a page of its own. */
+  readonly held: readonly HeldRow[];
   readonly offset: number;
   readonly maxRows: number;
+}
+
+export interface HeldRowRequest extends RowsRequest {
+  readonly row: HeldRow;
 }
 
 export interface Page {
   /** That of all its rows. An empty page has none. */
   readonly kind: ChangeKind | undefined;
   readonly text: string;
+  readonly rowCount: number;
+  /** Where its row lies, if it has just one. */
+  readonly place?: RowPlace | undefined;
+  /** The index of the held row whose change this page takes in. */
+  readonly replacesHeld?: number | undefined;
   /** Undefined after the last page. */
   readonly nextOffset: number | undefined;
 }
@@ -56,12 +74,24 @@ interface Reading {
   listed?: { readonly change: ChangedRows; readonly positions: Uint32Array };
 }
 
-function fieldsFor(kind: ChangeKind, { layout, encoding, withheld }: PageRequest): readonly Field[] {
+function fieldsFor(kind: ChangeKind, { layout, encoding, withheld }: RowsRequest): readonly Field[] {
   const isNamedByKey = kind === "deleted" && (layout.key.length > 0 || encoding.kind === "bulk");
   return isNamedByKey ? keyFields(layout) : layout.fields.filter(({ id }) => !withheld.includes(id));
 }
 
-function writerFor(kind: ChangeKind, request: PageRequest): RowWriter {
+/** Without a key, a webhook knows a row by all its values, and an index by none but its place. */
+function identityFields({ layout, encoding }: RowsRequest): readonly Field[] {
+  return layout.key.length > 0 || encoding.kind === "bulk" ? keyFields(layout) : layout.fields;
+}
+
+/** Gives equal texts for the rows of one file's batch that a receiver takes for the same. */
+function identifier({ columns, length }: Batch, path: string): (row: number, position: number) => string {
+  if (columns.length === 0) return (_, position) => `${path}:${position}`;
+  const hashes = hashRows(columns, length);
+  return (row) => hashes.subarray(row * HASH_WORDS, (row + 1) * HASH_WORDS).join();
+}
+
+function writerFor(kind: ChangeKind, request: RowsRequest): RowWriter {
   const { layout, encoding } = request;
   const fields = fieldsFor(kind, request);
   if (encoding.kind === "bulk") return bulkWriter(kind, { ...layout, fields }, encoding.version);
@@ -72,37 +102,63 @@ function writerFor(kind: ChangeKind, request: PageRequest): RowWriter {
 /** Turns changes into text, a bounded page at a time. It runs on a worker thread. */
 export class Pager {
   private readonly readings = new Map<string, Reading>();
-  private readonly rowGroups = new Cache(ROW_GROUP_CACHE_BYTES);
+  private readonly cache = new Cache(ROW_GROUP_CACHE_BYTES);
 
   constructor(private readonly io: TableReader) {}
 
   async page(request: PageRequest, signal: AbortSignal): Promise<Page> {
     const reading = await this.reading(request, signal);
+    const { kinds, held, layout, between } = request;
+    const heldByIdentity = await this.identities(request);
     const parts: string[] = [];
     let [start, length] = [0, 0];
     let kind: ChangeKind | undefined;
+    let place: RowPlace | undefined;
     const page = (nextOffset: number | undefined): Page => {
-      return { kind, text: parts.join(request.encoding.kind === "rows" ? "," : ""), nextOffset };
+      const text = parts.join(request.encoding.kind === "rows" ? "," : "");
+      return { kind, text, rowCount: parts.length, place: parts.length === 1 ? place : undefined, nextOffset };
     };
     for (const change of reading.changes) {
       const first = start;
       start += change.rows.size;
-      if (start <= request.offset || !request.kinds.includes(change.kind)) continue;
+      const isWanted = kinds.includes(change.kind);
+      if (start <= request.offset || !(isWanted || held.length > 0)) continue;
       if (kind && kind !== change.kind) return page(first);
-      kind = change.kind;
-      const write = writerFor(kind, request);
+      const { path } = change.task.file;
+      const snapshotId = idOf(between[change.kind === "deleted" ? 0 : 1])!;
+      const write = writerFor(change.kind, request);
+      const netOf = (index: number): ReturnType<typeof netChange> =>
+        netChange(held[index]!.kind, change.kind, layout.key.length > 0);
       if (reading.listed?.change !== change) reading.listed = { change, positions: change.rows.positions() };
       const { positions } = reading.listed;
       const { rowGroups } = await openFile(this.io, change.task);
       let at = Math.max(0, request.offset - first);
       for (const [group, { firstRow, rowCount }] of rowGroups.entries()) {
         let batch: Batch | undefined;
+        let identify: ReturnType<typeof identifier> | undefined;
         for (const end = countBelow(positions, firstRow + rowCount); at < end; at++) {
           if (parts.length >= request.maxRows || length >= PAGE_LENGTH) return page(first + at);
-          batch ??= await this.rowGroup(change, group, fieldsFor(kind, request));
-          const text = write(batch, positions[at]! - firstRow, change.task.file.path, positions[at]!);
+          const position = positions[at]!;
+          if (held.length > 0)
+            identify ??= identifier(await this.rowGroup(change, group, identityFields(request)), path);
+          const replacesHeld = identify && heldByIdentity.get(identify(position - firstRow, position))?.find(netOf);
+          if (replacesHeld !== undefined) {
+            if (parts.length > 0) return page(first + at);
+            const metadata = { ...request.metadata, snapshots: between.filter((snapshot) => snapshot !== undefined) };
+            const alone = await this.row(
+              { ...request, metadata },
+              { snapshotId, path, position },
+              netOf(replacesHeld)!,
+            );
+            return { ...alone, replacesHeld, nextOffset: first + at + 1 };
+          }
+          if (!isWanted) continue;
+          batch ??= await this.rowGroup(change, group, fieldsFor(change.kind, request));
+          const text = write(batch, position - firstRow, path, position);
           parts.push(text);
           length += text.length;
+          kind = change.kind;
+          place ??= { snapshotId, path, position };
         }
       }
     }
@@ -110,23 +166,47 @@ export class Pager {
     return page(undefined);
   }
 
+  /** A page of the one row, as a change of that kind. */
+  async row(request: RowsRequest, place: RowPlace, net: ChangeKind | "none"): Promise<Page> {
+    const kind = request.kinds.find((wanted) => wanted === net);
+    if (!kind) return { kind, text: "", rowCount: 0, nextOffset: undefined };
+    const batch = await readRowAt(this.io, request.metadata, place, fieldsFor(kind, request));
+    const text = writerFor(kind, request)(batch, 0, place.path, place.position);
+    return { kind, text, rowCount: 1, place, nextOffset: undefined };
+  }
+
+  /** The indexes of the held rows, by their identity under the present layout. */
+  private async identities(request: PageRequest): Promise<Map<string, number[]>> {
+    const fields = identityFields(request);
+    const indexes = new Map<string, number[]>();
+    for (const [index, row] of request.held.entries()) {
+      // It has expired, and a gap is told next.
+      if (!snapshotOf(request.metadata, row.snapshotId)) continue;
+      const identity = await this.cache.load(
+        JSON.stringify(["identity", row.path, row.position, fields]),
+        async () => identifier(await readRowAt(this.io, request.metadata, row, fields), row.path)(0, row.position),
+        () => 1000,
+      );
+      indexes.set(identity, [...(indexes.get(identity) ?? []), index]);
+    }
+    return indexes;
+  }
+
   private async reading(request: PageRequest, signal: AbortSignal): Promise<Reading> {
-    const { output, metadata, between, layout, compares, encoding } = request;
+    const { output, metadata, between, layout, compares } = request;
     const name = JSON.stringify([between.map((snapshot) => String(snapshot?.["snapshot-id"])), layout, compares]);
     const known = this.readings.get(output);
     if (known?.name === name) return known;
     // Without a key, equal rows cancel out, unless the receiver knows them by their place.
-    const pairing =
-      layout.key.length > 0
-        ? { identity: keyFields(layout), content: compares ? layout.fields : undefined }
-        : { identity: encoding.kind === "rows" ? layout.fields : [], content: [] };
+    const content = compares ? layout.fields : undefined;
+    const pairing = { identity: identityFields(request), content: layout.key.length > 0 ? content : [] };
     const reading = { name, changes: await findChanges(this.io, metadata, between, { ...pairing, signal }) };
     this.readings.set(output, reading);
     return reading;
   }
 
   private rowGroup({ task }: ChangedRows, group: number, fields: readonly Field[]): Promise<Batch> {
-    return this.rowGroups.load(
+    return this.cache.load(
       JSON.stringify([task.file.path, group, fields]),
       async () => (fields.length > 0 ? readRowGroup(this.io, task, group, fields) : { fields, columns: [], length: 0 }),
       ({ columns }) => columns.reduce((sum, column) => sum + byteSize(column), 1000),

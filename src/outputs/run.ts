@@ -1,12 +1,14 @@
-import { abortable, childController, explain, sleep } from "../base/index.js";
+import { abortable, childController, describeProblem, explain, LakeError, sleep } from "../base/index.js";
+import { hasTaken } from "./backlog.js";
 import type { OutputConfig, OutputsContext, Troubles } from "./config.js";
-import { Delivery, type DeliveryTerms, wantsTroubles } from "./delivery.js";
-import { enrolment } from "./enrolment.js";
+import { type DeliveryTerms, deliver, wantsTroubles } from "./delivery.js";
 import { pageWorker } from "./page-source.js";
+import { startingState } from "./starting-point.js";
 import { OutputState } from "./state.js";
-import { Subscriptions } from "./webhook/subscriptions.js";
+import { outputStatus } from "./status.js";
+import { allOutputs } from "./webhook/subscriptions.js";
 
-const ROSTER_EVERY_MS = 1000;
+const LIST_EVERY_MS = 1000;
 const PROBE_EVERY_MS = 3000;
 /** Each look at a mirror opens a connection to its source. */
 const CALM_PROBE_EVERY_MS = 10_000;
@@ -17,15 +19,11 @@ export interface OutputsOptions {
   probe(): Promise<Troubles>;
 }
 
-export async function allOutputs(context: Pick<OutputsContext, "catalog" | "configured">): Promise<OutputConfig[]> {
-  return [...context.configured, ...(await new Subscriptions(context.catalog).list())];
-}
-
 /** Call it before the mirrors start: a new output takes whatever is in the lake by then for the past. */
-export async function enrolOutputs({ catalog, configured }: OutputsContext): Promise<void> {
+export async function initializeOutputs({ catalog, configured }: OutputsContext): Promise<void> {
   for (const config of configured) {
     const state = new OutputState(catalog, config.id);
-    const changes = await enrolment(catalog, config);
+    const changes = await startingState(catalog, config);
     const lease = changes.length > 0 ? await catalog.acquireLease(state.leaseName) : undefined;
     if (lease) await state.write(changes, lease).finally(() => lease.release());
   }
@@ -38,7 +36,7 @@ async function watchMirrors(
   known: Map<string, readonly string[]>,
 ): Promise<void> {
   let last: Troubles = new Map();
-  for (let pauseMs = ROSTER_EVERY_MS; !signal.aborted; ) {
+  for (let pauseMs = LIST_EVERY_MS; !signal.aborted; ) {
     await sleep(pauseMs, signal);
     if (!isWanted() || signal.aborted) continue;
     const now = await abortable(probe(), signal).catch((): Troubles => new Map());
@@ -56,7 +54,7 @@ interface Running {
 
 function start(config: OutputConfig, terms: DeliveryTerms): Running {
   const controller = childController(terms.signal);
-  const ended = new Delivery(config, { ...terms, signal: controller.signal }).run();
+  const ended = deliver(config, { ...terms, signal: controller.signal });
   const stop = (): Promise<void> => {
     controller.abort();
     return ended;
@@ -65,7 +63,7 @@ function start(config: OutputConfig, terms: DeliveryTerms): Running {
 }
 
 /** Starts and stops deliveries as subscriptions come, change and go. */
-async function followRoster(running: Map<string, Running>, terms: DeliveryTerms): Promise<void> {
+async function followSubscriptions(running: Map<string, Running>, terms: DeliveryTerms): Promise<void> {
   const wanted = new Map((await allOutputs(terms)).map((config) => [config.id, config]));
   for (const [id, { config, stop }] of running) {
     if (JSON.stringify(wanted.get(id)) === JSON.stringify(config)) continue;
@@ -87,8 +85,8 @@ export async function runOutputs(context: OutputsContext, options: OutputsOption
   const running = new Map<string, Running>();
   const isWatched = (): boolean => [...running.values()].some(({ config }) => wantsTroubles(config));
   const watching = watchMirrors(options, isWatched, troubles);
-  for (let lastFault = ""; !signal.aborted; await sleep(ROSTER_EVERY_MS, signal)) {
-    const fault = await followRoster(running, terms).then(() => "", explain);
+  for (let lastFault = ""; !signal.aborted; await sleep(LIST_EVERY_MS, signal)) {
+    const fault = await followSubscriptions(running, terms).then(() => "", explain);
     if (fault && fault !== lastFault) context.log.warn({}, `Cannot read the subscriptions. ${fault}`);
     lastFault = fault;
   }
@@ -96,12 +94,30 @@ export async function runOutputs(context: OutputsContext, options: OutputsOption
   await Promise.all([pool.close(), watching, ...[...running.values()].map(({ stop }) => stop())]);
 }
 
-/** Delivers what is waiting, and gives up on a receiver after a few failures. What is left waits for the next run. */
+/** Why the output has not taken all that the lake held at that time, if it has not. */
+async function shortfall(context: OutputsContext, config: OutputConfig, atMs: number): Promise<string[]> {
+  const { state, heldRows, problems } = await outputStatus(context, config);
+  if (state !== "disabled" && heldRows === 0 && (await hasTaken(context.catalog, config, atMs))) return [];
+  return problems.length > 0 ? problems.map(describeProblem) : ["Some changes are still waiting."];
+}
+
+/** Delivers what is waiting, and gives up on a receiver after a few failures. It rejects if any output is left behind. */
 export async function flushOutputs(context: OutputsContext, { probe, signal }: OutputsOptions): Promise<void> {
-  const configs = await allOutputs(context);
+  const [configs, startedMs] = [await allOutputs(context), Date.now()];
   const troubles = configs.some(wantsTroubles) ? await probe() : new Map();
   const pool = pageWorker(context.storage);
   const terms: DeliveryTerms = { ...context, pool, signal, until: "caught-up", troubles: () => troubles };
-  await Promise.all(configs.map((config) => new Delivery(config, terms).run()));
-  await pool.close();
+  const flush = async (config: OutputConfig): Promise<string[]> => {
+    const faults = await deliver(config, terms).then(
+      () => [],
+      (error: unknown) => [explain(error)],
+    );
+    const reasons = await shortfall(context, config, startedMs);
+    return (reasons.length > 0 ? reasons : faults).map((reason) => `${config.id}: ${reason}`);
+  };
+  const reasons = (await Promise.all(configs.map(flush)).finally(() => pool.close())).flat();
+  if (reasons.length > 0)
+    throw new LakeError("failed", ["Not every output has taken all changes.", ...reasons].join("\n"), {
+      fix: "The next run goes on with what is left.",
+    });
 }

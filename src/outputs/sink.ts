@@ -20,7 +20,7 @@ export interface Sink {
   /** The table has left the catalog. */
   drop(uuid: string, cursor: Cursor): Promise<void>;
   announce?(notice: MirrorNotice): Promise<void>;
-  /** Looks at the receiver, and gives new cursors for the tables that it has lost. */
+  /** Looks at the receiver, and gives new cursors for the tables that it has lost, or holds wrong. */
   audit?(cursors: ReadonlyMap<string, Cursor>): Promise<ReadonlyMap<string, Cursor>>;
-  close(): void;
+  close(): Promise<void>;
 }

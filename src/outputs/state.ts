@@ -1,5 +1,7 @@
+import { createHash } from "node:crypto";
 import { LakeError } from "../base/index.js";
 import type { Catalog, Lease, StateChange, TableName } from "../catalog/index.js";
+import type { ChangeKind } from "../reader/index.js";
 import type { Layout } from "./layout.js";
 
 /** Covers every row that outputs keep in the catalog's state. */
@@ -15,6 +17,31 @@ export interface Sending {
   /** Why all of the table's rows are sent, in place of what differs from the cursor's snapshot. */
   readonly whole?: "start" | "truncate" | "schema" | "gap" | undefined;
   readonly sentRows: number;
+  /** Keeps the next page small, after a larger one was refused. */
+  readonly maxRows?: number | undefined;
+}
+
+export interface RowPlace {
+  /** A snapshot that has the file. */
+  readonly snapshotId: string;
+  readonly path: string;
+  readonly position: number;
+}
+
+/** A change of one row that the receiver refused. Only its place is stored, so that a purge leaves nothing of it here. */
+export interface HeldRow extends RowPlace {
+  readonly kind: ChangeKind;
+  /** The version before the change. */
+  readonly afterVersion: string;
+  readonly sinceMs: number;
+  readonly reason: string;
+}
+
+/** Tells an index from a copy of itself that has gone back in time. */
+export interface IndexCheckpoint {
+  readonly uuid: string;
+  /** The highest sequence number of each shard, which every write raises. */
+  readonly seqNos: readonly number[];
 }
 
 /** How far one output has got with one table. It holds no value of any row. Snapshot IDs and versions are decimal. */
@@ -30,8 +57,10 @@ export interface Cursor {
   /** Counts the notices sent, so that equal ones get different IDs. */
   readonly notices: number;
   readonly sending?: Sending | undefined;
-  /** The search index that is being written. */
+  readonly held?: readonly HeldRow[] | undefined;
+  /** The search index that is being written, and how the last write left it. */
   readonly index?: string | undefined;
+  readonly checkpoint?: IndexCheckpoint | undefined;
 }
 
 export interface MirrorNotice {
@@ -51,12 +80,18 @@ export interface OutputRecord {
   readonly notices: readonly MirrorNotice[];
   /** The latest times that changes were gone before they could be delivered. */
   readonly gaps: readonly { readonly atMs: number; readonly table: string }[];
+  /** Lasts until the receiver has taken something, or nothing is left for it to take. */
   readonly failure?: { readonly sinceMs: number; readonly message: string } | undefined;
 }
 
 export function checkFormat(format: number, what: string): void {
   if (format > STATE_FORMAT)
     throw new LakeError("failed", `${what} was last written by a newer Lake.`, { fix: "Upgrade Lake." });
+}
+
+/** A URL's path can be a secret. */
+function digestOf(url: string): string {
+  return createHash("sha256").update(url).digest("base64url");
 }
 
 /** One output's rows in the catalog's state, as JSON. docs/stored-formats.md lists the keys. */
@@ -93,6 +128,16 @@ export class OutputState {
 
   cursorChange(uuid: string, cursor: Cursor | undefined): StateChange {
     return { key: `${this.leaseName}/table/${uuid}`, value: cursor && JSON.stringify(cursor) };
+  }
+
+  /** Whether the receiver at this URL has answered 410 Gone. */
+  async isDisabled(url: string): Promise<boolean> {
+    return (await this.read<{ urlDigest: string }>("disabled"))?.urlDigest === digestOf(url);
+  }
+
+  /** With no URL, it enables the output again. */
+  disabledChange(url: string | undefined): StateChange {
+    return { key: `${this.leaseName}/disabled`, value: url && JSON.stringify({ urlDigest: digestOf(url) }) };
   }
 
   async removal(): Promise<StateChange[]> {

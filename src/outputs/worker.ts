@@ -7,4 +7,7 @@ import { Pager } from "./pages.js";
 
 const pager = new Pager(tableReader(openStorage(workerData as StorageConfig)));
 
-serveTasks({ page: (request, { signal }) => pager.page(request, signal) } satisfies PageTasks);
+serveTasks({
+  page: (request, { signal }) => pager.page(request, signal),
+  heldRow: (request) => pager.row(request, request.row, request.row.kind),
+} satisfies PageTasks);

@@ -13,7 +13,7 @@ import { StorageAccess } from "./iceberg/storage-access.js";
 import { createMetrics, type Statuses } from "./monitoring/metrics.js";
 import { catalogProbe, probeRoutes } from "./monitoring/probes.js";
 import { ReaderLog } from "./readers/reader-log.js";
-import { subscriptionRoutes } from "./subscriptions.js";
+import { type SubscriptionServices, subscriptionRoutes } from "./subscriptions.js";
 
 export type { RunningServer };
 
@@ -24,8 +24,7 @@ export interface ServerOptions {
   /** For the metrics, which call it at most every few seconds. */
   readonly statuses?: (() => Promise<Statuses>) | undefined;
   readonly log: Log;
-  /** Hosts that subscriptions may name although they are private, or speak plain HTTP. */
-  readonly subscriptionHosts?: readonly string[] | undefined;
+  readonly subscriptions?: SubscriptionServices | undefined;
   /** Without them, there is no console. */
   readonly console?: ConsoleServices | undefined;
 }
@@ -42,7 +41,7 @@ export async function start(options: ServerOptions): Promise<RunningServer> {
     tokenRoute(authenticator),
     ...icebergRoutes(options, storageAccess, readers),
     ...(options.console ? consoleRoutes(options, options.console, readers) : []),
-    ...subscriptionRoutes(options),
+    ...(options.subscriptions ? subscriptionRoutes(options.catalog, options.subscriptions, log) : []),
     ...probeRoutes(isCatalogUp),
     metrics.route,
   ];

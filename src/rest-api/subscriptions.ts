@@ -1,12 +1,19 @@
+import type { Log } from "../base/index.js";
+import type { Catalog } from "../catalog/index.js";
 import { parseJson } from "../format/index.js";
-import { outputStatus, publicFacts, type Subscription, Subscriptions } from "../outputs/index.js";
+import { type OutputStatus, publicFacts, type Subscription, Subscriptions } from "../outputs/index.js";
 import { demand } from "./access/caller.js";
 import { badRequest } from "./http/errors.js";
 import { type Answer, type Call, NO_CONTENT, ok, type Route } from "./http/route.js";
-import type { ServerOptions } from "./server.js";
 
 const PATH = "/lake/v1/subscriptions";
 const MAX_BODY_BYTES = 64 * 1024;
+
+export interface SubscriptionServices {
+  /** Hosts that subscriptions may name although they are private, or speak plain HTTP. */
+  readonly allowedHosts: readonly string[];
+  status(subscription: Subscription): Promise<OutputStatus>;
+}
 
 /** The parser's own message would quote the body, which holds secrets. */
 function bodyOf({ body }: Call): unknown {
@@ -31,7 +38,7 @@ function route(method: Route["method"], path: string, handle: (call: Call) => Pr
   };
 }
 
-export function subscriptionRoutes({ catalog, log, subscriptionHosts = [] }: ServerOptions): Route[] {
+export function subscriptionRoutes(catalog: Catalog, services: SubscriptionServices, log: Log): Route[] {
   const subscriptions = new Subscriptions(catalog);
   const record = ({ caller }: Call, what: string, id: string): void =>
     log.info({ output: id, caller: caller.name }, `The subscription ${id} was ${what} by ${caller.name}.`);
@@ -40,23 +47,34 @@ export function subscriptionRoutes({ catalog, log, subscriptionHosts = [] }: Ser
   return [
     route("GET", "", async () => ok({ subscriptions: (await subscriptions.list()).map(publicFacts) })),
     route("POST", "", async (call) => {
-      const subscription = await subscriptions.create(bodyOf(call), subscriptionHosts);
+      const subscription = await subscriptions.create(bodyOf(call), services.allowedHosts);
       record(call, "created", subscription.id);
       return { ...withSecret(subscription), status: 201, headers: { location: `${PATH}/${subscription.id}` } };
     }),
     route("GET", "/{id}", async ({ params }) => {
       const subscription = await subscriptions.get(params.id!);
-      const { state, healthy, warnings, backlogCommits, backlogSeconds, lastError } = await outputStatus(
-        catalog,
-        subscription,
-      );
-      const backlog = { backlog_commits: backlogCommits, backlog_seconds: backlogSeconds };
-      return ok({ ...publicFacts(subscription), state, healthy, ...backlog, warnings, last_error: lastError ?? null });
+      const status = await services.status(subscription);
+      const { state, healthy, problems, warnings, backlogCommits, backlogSeconds, heldRows, lastError = null } = status;
+      const backlog = { backlog_commits: backlogCommits, backlog_seconds: backlogSeconds, held_rows: heldRows };
+      return ok({
+        ...publicFacts(subscription),
+        state,
+        healthy,
+        problems,
+        ...backlog,
+        warnings,
+        last_error: lastError,
+      });
     }),
     route("POST", "/{id}/secret", async (call) => {
       const subscription = await subscriptions.changeSecret(call.params.id!, bodyOf(call));
       record(call, "given a new secret", subscription.id);
       return withSecret(subscription);
+    }),
+    route("POST", "/{id}/url", async (call) => {
+      const subscription = await subscriptions.changeUrl(call.params.id!, bodyOf(call), services.allowedHosts);
+      record(call, "given a new URL", subscription.id);
+      return ok(publicFacts(subscription));
     }),
     route("DELETE", "/{id}", async (call) => {
       await subscriptions.remove(call.params.id!);

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { TestLake } from "../support/lake.js";
+import { TestLake, until } from "../support/lake.js";
 import { startOpenSearch, type TestOpenSearch } from "../support/opensearch.js";
 import { startPostgres, type TestDatabase, type TestPostgres } from "../support/postgres.js";
 
@@ -104,6 +104,8 @@ test("renames, a new column and a widening need no reindexing", async () => {
   expect((await ask("/_alias/lake-public.items")).status).toBe(404);
   expect(await hits("goods", { match: { name: "blue" } })).toMatchObject([{ _id: "7", _version: version }]);
   expect(await hits("goods", { term: { title: 7 } })).toMatchObject([{ _id: "7" }]);
+  expect(await hits("goods", { term: { "_exact.title": 7 } })).toMatchObject([{ _id: "7" }]);
+  expect(await hits("goods", { term: { "_exact.name": "Blue Item" } })).toMatchObject([{ _id: "7" }]);
 });
 
 test("an index ends equal after a type change, a dropped column, a new key and a TRUNCATE", async () => {
@@ -123,6 +125,47 @@ test("an index ends equal after a type change, a dropped column, a new key and a
   expect(await ask("/_cat/indices/lake-*?format=json")).toHaveLength(3);
 });
 
+test("an index that went back to a snapshot, or that another wrote to, is built anew", async () => {
+  const index = await indexOf("goods");
+  await ask("/_snapshot/backups", { type: "fs", settings: { location: "backups" } }, "PUT");
+  await ask("/_snapshot/backups/old?wait_for_completion=true", { indices: index }, "PUT");
+  await after("INSERT INTO goods VALUES (7, 'since the snapshot')", "goods");
+  await lake.stop();
+  await ask(`/${index}/_close`, undefined, "POST");
+  await ask("/_snapshot/backups/old/_restore?wait_for_completion=true", {});
+  expect(await hits("goods")).toHaveLength(1);
+  await lake.start();
+  await after("SELECT 1", "goods");
+
+  await lake.stop();
+  await ask("/_snapshot/backups/old/_restore?wait_for_completion=true", {});
+  expect(await hits("goods")).toHaveLength(3);
+  await lake.start();
+  await after("SELECT 1", "goods");
+
+  await ask("/lake-public.goods/_doc/1", undefined, "DELETE");
+  await after("DELETE FROM goods WHERE id = 7", "goods");
+});
+
+test("a document that the cluster refuses holds back no other, and follows when its row changes", async () => {
+  await db.sql("CREATE TABLE words (id int PRIMARY KEY, word text)");
+  await until("the index", async () => (await documents("words"))?.length === 0);
+  // Lucene takes no term of more than 32,766 bytes.
+  const strict = { type: "text", fields: { whole: { type: "keyword" } } };
+  await ask("/lake-public.words/_mapping", { properties: { _f2: strict } }, "PUT");
+  await db.sql(
+    "INSERT INTO words SELECT i, repeat('x', CASE i WHEN 3 THEN 40000 ELSE 1 END) FROM generate_series(1, 5) i",
+  );
+  await after("UPDATE goods SET title = 'goes on'", "goods");
+  await until("the other rows", async () => (await hits("words")).length === 4);
+  expect(await lake.attempt("status", "--check")).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/public.words: The row id=3 is held back: .*illegal_argument_exception/),
+  });
+  await after("UPDATE words SET word = 'short' WHERE id = 3", "words");
+  await until("good health", async () => (await lake.attempt("status", "--check")).code === 0);
+});
+
 test("an index ends equal after a compaction of a table without a key, a purge, and its own loss", async () => {
   await after("DELETE FROM log WHERE id = 2; INSERT INTO log VALUES (4, 'four')", "log");
   await lake.call("maintain", "log");
@@ -135,7 +178,7 @@ test("an index ends equal after a compaction of a table without a key, a purge, 
   await lake.call("purge", "goods", "--where", "id = 1", "--yes");
   await lake.call("sync");
   await after("SELECT 1", "goods");
-  expect(await ask("/_cat/indices/lake-*?format=json")).toHaveLength(3);
+  expect(await ask("/_cat/indices/lake-*?format=json")).toHaveLength(4);
   const { _outputs } = JSON.parse(await lake.call("status", "--json"));
   expect(_outputs.search).toMatchObject({ backlogCommits: 0, warnings: [expect.stringContaining("built anew")] });
 });

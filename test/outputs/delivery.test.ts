@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { sleep } from "../../src/base/index.js";
-import { outputStatuses } from "../../src/lake/index.js";
+import { outputStatuses, resumeOutput } from "../../src/lake/index.js";
 import { until } from "../support/lake.js";
 import { Receiver, SECRET } from "./receiver.js";
 import { lakeWith } from "./running.js";
@@ -95,7 +95,7 @@ test("a redirect is a failure, and a receiver that asks for a long pause is left
     response.setHeader("location", elsewhere.url).setHeader("retry-after", "120");
     return 307;
   };
-  await flush();
+  await expect(flush()).rejects.toThrow(/webhooks.w: .* answered 307/);
   expect([receiver.attempts.length, elsewhere.connections]).toEqual([1, 0]);
   expect((await status()).lastError).toMatch(/answered 307.\nLake follows no redirect/);
 });
@@ -119,9 +119,49 @@ test("status names a pattern that matches nothing, and a server that is no searc
   const { lake, flush } = await lakeWith({
     search: { url: `http://me:hunter2@127.0.0.1:${receiver.port}`, tables: "ordrs" },
   });
-  await flush();
+  await expect(flush()).rejects.toThrow(/search: .*not with JSON/);
   const [status] = await outputStatuses(lake);
   expect(status).toMatchObject({ healthy: false, warnings: ["No table of the lake matches ordrs."] });
   expect(status!.lastError).toMatch(/not with JSON.\nCheck that search.url names OpenSearch/);
   expect(JSON.stringify(status)).not.toContain("hunter2");
+});
+
+test("a fault lasts through retries and restarts, and ends with a delivery", async () => {
+  const { receiver, deliver, flush, status } = await setUp({ initial_rows: "all" });
+  receiver.answer = (_, response) => response.setHeader("retry-after", "120") && 503;
+  await expect(flush()).rejects.toThrow("answered 503");
+  let answer = () => {};
+  receiver.answer = (_, response) => {
+    answer = () => void response.writeHead(204).end();
+    receiver.answer = () => 204;
+    return undefined;
+  };
+  await deliver();
+  await until("a retry", () => receiver.attempts.length === 2);
+  expect(await status()).toMatchObject({ healthy: false, problems: [{ cause: expect.stringContaining("503") }] });
+  answer();
+  await until("good health", async () => (await status()).healthy);
+  await flush();
+  expect(receiver.replica("public.t")).toHaveLength(3);
+});
+
+test("changes that no process delivers are a problem", async () => {
+  const { sql, flush, status } = await setUp();
+  await flush();
+  expect(await status()).toMatchObject({ healthy: true, problems: [] });
+  await sql("DELETE FROM t");
+  expect(await status()).toMatchObject({ healthy: false, problems: [{ fix: expect.stringContaining("lake sync") }] });
+});
+
+test("after 410 Gone nothing is sent until the webhook is resumed, and then its backlog", async () => {
+  const { receiver, sql, flush, status, lake } = await setUp({ initial_rows: "all" });
+  receiver.answer = () => 410;
+  await expect(flush()).rejects.toThrow(/410 Gone.*lake resume webhooks.w/s);
+  receiver.answer = () => 204;
+  await sql("DELETE FROM t WHERE id = 1");
+  await expect(flush()).rejects.toThrow("410 Gone");
+  expect([receiver.attempts.length, await status()]).toMatchObject([1, { state: "disabled", healthy: false }]);
+  expect(await resumeOutput(lake, "webhooks.w")).toBe(true);
+  await flush();
+  expect([receiver.replica("public.t"), await status()]).toMatchObject([rows([2, 0], [3, 0]), { healthy: true }]);
 });

@@ -21,6 +21,7 @@ export async function lakeWith(keys: object) {
     lake,
     logged,
     sql: (statements: string) => session.query(statements),
+    /** As `lake sync` does, and it rejects like that. */
     flush: async () => (await startOutputs(lake, () => [], { signal, until: "caught-up" })).close(),
     async deliver() {
       const outputs = await startOutputs(lake, () => [], { signal, until: "stopped" });

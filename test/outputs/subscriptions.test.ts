@@ -56,6 +56,21 @@ test("a subscription gets each commit after its creation, under either of two se
   await expect.poll(() => lake.catalog.listState("")).toEqual([]);
 });
 
+test("a subscription that is gone goes on at a new URL, with its backlog", async () => {
+  const { receiver, call, sql, deliver } = await setUp(true);
+  receiver.answer = () => 410;
+  const { id, secret } = (await call("POST", "", { url: receiver.url })).body;
+  await deliver();
+  await sql("INSERT INTO t VALUES (2, 2)");
+  await until("a stop", async () => (await call("GET", `/${id}`)).body.state === "disabled");
+  receiver.answer = (_, { req }) => (req.url === "/new" ? 204 : 410);
+  expect((await call("POST", `/${id}/url`, { url: `http://localhost:${receiver.port}/new` })).status).toBe(400);
+  expect((await call("POST", `/${id}/url`, { url: `http://127.0.0.1:${receiver.port}/new` })).status).toBe(200);
+  const event = await receiver.first("row.inserted");
+  expect([event.data.rows, isSignedBy(secret, event)]).toEqual([[{ id: 2, n: 2 }], true]);
+  await until("good health", async () => (await call("GET", `/${id}`)).body.healthy);
+});
+
 test("only an admin of the whole lake may use the API", async () => {
   const { receiver, call } = await setUp(true);
   const { id } = (await call("POST", "", { url: receiver.url })).body;
@@ -64,6 +79,7 @@ test("only an admin of the whole lake may use the API", async () => {
     ["POST", ""],
     ["GET", `/${id}`],
     ["POST", `/${id}/secret`],
+    ["POST", `/${id}/url`],
     ["DELETE", `/${id}`],
   ] as const;
   for (const [method, path] of requests) {
@@ -110,7 +126,7 @@ test("a receiver on this machine is not reached unless it is allowed, whether by
   );
   const { id } = (await call("POST", "", { url: `https://localhost:${receiver.port}` })).body;
   await sql("INSERT INTO t VALUES (2, 2)");
-  await flush();
+  await expect(flush()).rejects.toThrow("not on the public internet");
   expect((await call("GET", `/${id}`)).body.last_error).toMatch(/^The host localhost is not on the public internet/);
   expect(receiver.connections).toBe(0);
 });

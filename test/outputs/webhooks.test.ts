@@ -145,7 +145,7 @@ test("lake sync delivers before it exits: a swap sends what differs, a new key a
   );
 
   receiver.answer = () => 503;
-  expect(await sync("INSERT INTO t VALUES ('erase me', 0)")).toEqual([]);
+  await expect(sync("INSERT INTO t VALUES ('erase me', 0)")).rejects.toThrow(/exited 1.*webhooks.shop: .*503/s);
   await lake.call("purge", "t", "--where", "n = 0", "--yes");
   receiver.answer = () => 204;
   expect(await sync("UPDATE t SET n = 7 WHERE id = '2'")).toEqual(["delivery.gap", "row.updated  1"]);

@@ -34,6 +34,7 @@ export async function startOpenSearch(): Promise<TestOpenSearch> {
     "network.host": "127.0.0.1",
     "http.port": port,
     "transport.port": await freePort(),
+    "path.repo": [join(folder, "tmp")],
     "discovery.type": "single-node",
     "cluster.routing.allocation.disk.threshold_enabled": false,
     "action.destructive_requires_name": true,

@@ -1,6 +1,7 @@
 import { LakeError } from "../../base/index.js";
 import type { SearchConfig } from "../config.js";
-import { HttpClient, Rebuff, type Reply } from "../http-client.js";
+import { HttpClient, HttpError, type HttpMethod, type Reply, RowsRefused } from "../http-client.js";
+import type { IndexCheckpoint } from "../state.js";
 
 const TIMEOUT_MS = 90_000;
 const MAX_REPLY_BYTES = 32 * 1024 * 1024;
@@ -14,6 +15,29 @@ interface Fault {
 
 type Listing<T> = Readonly<Record<string, T>>;
 
+interface Item {
+  readonly status: number;
+  readonly error?: Fault;
+}
+
+interface IndexStats {
+  readonly uuid: string;
+  readonly shards: Listing<{ routing: { primary: boolean }; seq_no?: { max_seq_no: number } }[]>;
+}
+
+export interface IndexDescription {
+  readonly aliases?: Listing<unknown>;
+  /** A write to a missing index makes one too, but without Lake's mark. */
+  readonly mappings?: { readonly _meta?: { readonly lake?: { index: string; columns: Listing<string> } } };
+}
+
+/** These speak of the caller's rights, the index or the cluster's load, and not of the document. */
+const PASSING_STATUSES = [401, 403, 404, 408, 429, 502, 503, 504];
+
+function isAboutDocument({ status, error }: Item): boolean {
+  return !PASSING_STATUSES.includes(status) && error?.type !== "index_closed_exception";
+}
+
 /** The few calls that Lake makes, which OpenSearch and Elasticsearch answer alike. */
 export class Cluster {
   private readonly client: HttpClient;
@@ -24,10 +48,27 @@ export class Cluster {
     this.authorization = apiKey ? { authorization: `ApiKey ${apiKey}` } : {};
   }
 
-  /** Those that Lake made. A write to a missing index makes one too, but without this mark. */
-  async ownIndexes(pattern: string): Promise<Set<string>> {
-    const path = `/${pattern}/_mapping?filter_path=*.mappings._meta.lake.index`;
-    return new Set(Object.keys((await this.call<Listing<unknown>>("GET", path, undefined, "missing")) ?? {}));
+  async describe(pattern: string): Promise<Listing<IndexDescription>> {
+    const path = `/${pattern}/_mapping?filter_path=*.mappings._meta.lake`;
+    const mapped = (await this.call<Listing<IndexDescription>>("GET", path, undefined, "missing")) ?? {};
+    const aliased = await this.aliases(`/${pattern}/_alias`);
+    return Object.fromEntries(Object.entries(aliased).map(([index, each]) => [index, { ...each, ...mapped[index] }]));
+  }
+
+  /** By index. A shard that has no primary just now leaves a hole. */
+  async checkpoints(pattern: string): Promise<Map<string, IndexCheckpoint>> {
+    const parts = ["uuid", "shards.*.routing.primary", "shards.*.seq_no.max_seq_no"].map((part) => `indices.*.${part}`);
+    const path = `/${pattern}/_stats/docs?level=shards&filter_path=${parts}`;
+    const stats = await this.call<{ indices?: Listing<IndexStats> }>("GET", path, undefined, "missing");
+    const checkpoints = new Map<string, IndexCheckpoint>();
+    for (const [index, { uuid, shards }] of Object.entries(stats?.indices ?? {})) {
+      const seqNos: number[] = [];
+      for (const [shard, copies] of Object.entries(shards))
+        for (const { routing, seq_no } of copies)
+          if (routing.primary && seq_no) seqNos[Number(shard)] = seq_no.max_seq_no;
+      checkpoints.set(index, { uuid, seqNos });
+    }
+    return checkpoints;
   }
 
   async createIndex(index: string, mappings: object): Promise<void> {
@@ -41,14 +82,18 @@ export class Cluster {
 
   /** False if the index holds a later version of some document, which only another writer can have put there. */
   async bulk(index: string, lines: string): Promise<boolean> {
-    const path = `/${index}/_bulk?filter_path=errors,items.*.error.type`;
-    const reply = await this.send("POST", path, "application/x-ndjson", lines);
-    const { items = [] } = this.parse<{ items?: Listing<{ error: Fault }>[] }>(reply, `a write to ${index}`);
     // The reason for refusing a document quotes its values, so only the type is asked for.
-    const types = new Set(items.flatMap((item) => Object.values(item).map(({ error }) => error.type)));
-    const isBehind = types.delete("version_conflict_engine_exception") || types.delete("index_not_found_exception");
-    if (isBehind || types.size === 0) return !isBehind;
-    throw new Rebuff(`${this.client.origin} refused documents for ${index}: ${[...types].join(", ")}.`, reply);
+    const path = `/${index}/_bulk?filter_path=errors,items.*.status,items.*.error.type`;
+    const reply = await this.send("POST", path, "application/x-ndjson", lines);
+    const { origin } = this.client;
+    if (reply.status === 413) throw new RowsRefused(`${origin} answered 413.`, reply);
+    const { items = [] } = this.parse<{ items?: Listing<Item>[] }>(reply, `a write to ${index}`);
+    const failed = items.flatMap((item) => Object.values(item)).filter(({ error }) => error);
+    const types = new Set(failed.map(({ error }) => error?.type));
+    if (types.has("version_conflict_engine_exception") || types.has("index_not_found_exception")) return false;
+    if (failed.length === 0) return true;
+    const Failure = failed.every(isAboutDocument) ? RowsRefused : HttpError;
+    throw new Failure(`${origin} refused documents for ${index}: ${[...types].join(", ")}.`, reply);
   }
 
   /** In one step: the name leads to the index alone, its former name no longer does, and the table's other indexes go. */
@@ -72,8 +117,8 @@ export class Cluster {
       await this.call("DELETE", `/${index}`, undefined, "missing");
   }
 
-  close(): void {
-    this.client.close();
+  close(): Promise<void> {
+    return this.client.close();
   }
 
   private async aliases(path: string): Promise<Listing<{ aliases: Listing<unknown> }>> {
@@ -81,7 +126,7 @@ export class Cluster {
   }
 
   private async call<T>(
-    method: string,
+    method: HttpMethod,
     path: string,
     body?: object,
     allowed?: "missing" | "existing",
@@ -92,7 +137,7 @@ export class Cluster {
     return this.parse(reply, `${method} ${path.split("?")[0]}`);
   }
 
-  private send(method: string, path: string, type: string, body: string | undefined): Promise<Reply> {
+  private send(method: HttpMethod, path: string, type: string, body: string | undefined): Promise<Reply> {
     const headers = { ...this.authorization, accept: "application/json", "content-type": type };
     return this.client.request(method, path, headers, body === undefined ? undefined : Buffer.from(body));
   }
@@ -101,7 +146,7 @@ export class Cluster {
     const { status } = reply;
     const subject = `${this.client.origin} answered ${status} to ${what}`;
     if (status === 401 || status === 403)
-      throw new Rebuff(
+      throw new HttpError(
         `${subject}.`,
         reply,
         "Check the user in search.url or search.api_key, its rights, and the cluster's disk.",
@@ -114,7 +159,7 @@ export class Cluster {
     }
     if (status >= 300) {
       const { type, reason } = answer?.error ?? {};
-      throw new Rebuff(`${subject}${type ? `: ${type}: ${String(reason).slice(0, 300)}` : ""}.`, reply);
+      throw new HttpError(`${subject}${type ? `: ${type}: ${String(reason).slice(0, 300)}` : ""}.`, reply);
     }
     if (typeof answer === "object" && answer !== null) return answer;
     throw new LakeError("failed", `${subject}, but not with JSON.`, {

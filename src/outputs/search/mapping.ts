@@ -4,8 +4,10 @@ import { asDecimal, type Field, isList, sameJson, type Type } from "../../format
 import type { Layout } from "../layout.js";
 import { storedName } from "./documents.js";
 
-/** Holds an alias for the whole, unanalysed value of each text column. */
+/** Holds an alias for the whole, unanalysed value of each column. */
 const EXACT = "_exact";
+/** No column has the field ID 0, so no document has this field. */
+const NOTHING = "_f0";
 const MAX_INDEX_NAME_LENGTH = 180;
 
 /** A value that the engine cannot index, such as NaN or the year 300000, stays in the document all the same. */
@@ -37,24 +39,31 @@ function aliasesOf(fields: readonly Field[]): Map<string, Field> {
   return aliases;
 }
 
-/** Engines let an alias be added or moved, but not removed, so a column's former names go on working. */
-export function mappingOf({ name, fields }: Layout, index: string): object {
-  const aliases = [...aliasesOf(fields.filter(({ type }) => fieldMapping(type) !== UNINDEXED))];
-  const exact = aliases
-    .filter(([, { type }]) => fieldMapping(type) === TEXT)
-    .map(([alias, field]) => [alias, { type: "alias", path: `${storedName(field)}.exact` }]);
+export function columnNames({ fields }: Layout): Record<string, string> {
+  return Object.fromEntries(fields.map((field) => [storedName(field), field.name]));
+}
+
+function aliasTo(field: Field, matches: "words" | "whole"): object {
+  const mapping = fieldMapping(field.type);
+  const path = mapping === UNINDEXED ? NOTHING : storedName(field);
+  return { type: "alias", path: mapping === TEXT && matches === "whole" ? `${path}.exact` : path };
+}
+
+/**
+ * Engines let an alias be added or moved, but not removed, so a column's former names go on working. A column of any type
+ * therefore has both aliases: one that it lacked would still lead to the column that had its name before.
+ */
+export function mappingOf(layout: Layout, index: string): object {
+  const { name, fields } = layout;
+  const aliases = [...aliasesOf(fields)];
+  const exact = aliases.map(([alias, field]) => [alias, aliasTo(field, "whole")]);
   return {
     dynamic: "strict",
-    _meta: {
-      lake: {
-        index,
-        table: displayName(name),
-        columns: Object.fromEntries(fields.map((field) => [storedName(field), field.name])),
-      },
-    },
+    _meta: { lake: { index, table: displayName(name), columns: columnNames(layout) } },
     properties: Object.fromEntries([
+      [NOTHING, { type: "keyword" }],
       ...fields.map((field) => [storedName(field), fieldMapping(field.type)]),
-      ...aliases.map(([alias, field]) => [alias, { type: "alias", path: storedName(field) }]),
+      ...aliases.map(([alias, field]) => [alias, aliasTo(field, "words")]),
       [EXACT, { properties: Object.fromEntries(exact) }],
     ]),
   };

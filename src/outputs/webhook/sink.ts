@@ -4,7 +4,7 @@ import { currentSnapshot, stringifyJson } from "../../format/index.js";
 import type { ChangeKind } from "../../reader/index.js";
 import type { WebhookConfig } from "../config.js";
 import { followsCursor, passed, replacesAllRows, sendingOf, versionAt } from "../history.js";
-import { HttpClient, Rebuff } from "../http-client.js";
+import { HttpClient, HttpError, RowsRefused } from "../http-client.js";
 import { type Layout, layoutOf } from "../layout.js";
 import type { PageSource } from "../page-source.js";
 import type { Sink, SinkTurn } from "../sink.js";
@@ -15,7 +15,8 @@ import { signedHeaders } from "./signature.js";
 import { guardUrl } from "./url-guard.js";
 
 const TIMEOUT_MS = 15_000;
-const MAX_REPLY_BYTES = 64 * 1024;
+/** Content Too Large and Unprocessable Content. A 400 is what many receivers answer to a wrong signature. */
+const REFUSALS_OF_CONTENT = [413, 422];
 const KINDS: readonly ChangeKind[] = ["deleted", "updated", "inserted"];
 
 interface Message {
@@ -31,7 +32,7 @@ interface Message {
 function fixFor(status: number): string | undefined {
   if (status >= 300 && status < 400) return "Lake follows no redirect: give the final URL.";
   if (status === 401 || status === 403) return "Check that the receiver has the same secret.";
-  return status === 413 ? "Lower batch_rows, or let the receiver take larger bodies." : undefined;
+  return status === 413 ? "Let the receiver take larger bodies." : undefined;
 }
 
 /** Sends each step as one signed request. Nothing of a reply but its status is ever shown. */
@@ -54,7 +55,7 @@ export class WebhookSink implements Sink {
     const { table, cursor, step } = turn;
     if (step.kind === "describe") return this.describe(turn, step.layout);
     if (step.kind === "gap") return this.admitGap(turn);
-    if (step.kind === "page") return this.sendPage(turn);
+    if (step.kind === "page" || step.kind === "resend") return this.sendPage(turn);
     const { snapshot } = step;
     const cause = snapshot.summary?.["lake.cause"];
     const isUnwantedCopy = this.config.initialRows === "none" && cause === "copy" && cursor.snapshotId === undefined;
@@ -78,8 +79,8 @@ export class WebhookSink implements Sink {
     return this.post({ type, atMs, data: { mirror, problems }, occasion: [atMs] });
   }
 
-  close(): void {
-    this.client?.close();
+  async close(): Promise<void> {
+    await this.client?.close();
   }
 
   private async describe(turn: SinkTurn, layout: Layout): Promise<Cursor> {
@@ -106,9 +107,12 @@ export class WebhookSink implements Sink {
     const snapshot = resends ? currentSnapshot(table.metadata) : step.snapshot;
     const sending = sendingOf(table.metadata, snapshot, cursor.sending?.version ?? cursor.version, "gap");
     const message = `Changes to ${displayName(table.name)} expired or were purged before they could be delivered.`;
-    const versions = { after_version: BigInt(cursor.version), through_version: BigInt(sending.version) };
+    const [afterVersion] = [cursor.version, ...(cursor.held ?? []).map((row) => row.afterVersion)]
+      .map(BigInt)
+      .sort((a, b) => Number(a - b));
+    const versions = { after_version: afterVersion, through_version: BigInt(sending.version) };
     await this.notify(turn, "delivery.gap", { ...versions, message });
-    const told = { ...cursor, notices: cursor.notices + 1 };
+    const told = { ...cursor, held: undefined, notices: cursor.notices + 1 };
     if (!resends) return { ...told, ...passed(snapshot, sending.version) };
     const layout = layoutOf(table, undefined, cursor.layout);
     const described = await this.describe({ ...turn, cursor: told, step: { kind: "gap", snapshot } }, layout);
@@ -117,7 +121,7 @@ export class WebhookSink implements Sink {
 
   private async sendPage(turn: SinkTurn): Promise<Cursor> {
     const { cursor, step } = turn;
-    const { version, whole, sentRows } = cursor.sending!;
+    const { version, whole, sentRows } = cursor.sending ?? { version: cursor.version };
     const { "lake.position": position = null, "lake.cause": cause = null } = step.snapshot?.summary ?? {};
     const facts = { version: BigInt(version), position, key: keyNames(cursor.layout!) };
     const form = { encoding: { kind: "rows" }, kinds: this.kinds, maxRows: this.config.batchRows } as const;
@@ -129,9 +133,11 @@ export class WebhookSink implements Sink {
   }
 
   private notify(turn: SinkTurn, type: EventType, facts: object, rows = ""): Promise<void> {
-    const { table, cursor } = turn;
+    const { table, cursor, step } = turn;
     const data = { table: displayName(cursor.layout?.name ?? table.name), table_id: table.uuid, ...facts };
-    return this.post({ type, atMs: timeOf(turn), data, rows, occasion: [cursor.notices, cursor.sending?.sentRows] });
+    // Equal rows of a table without a key can be held back side by side.
+    const offset = step.kind === "resend" ? [step.row.path, step.row.position] : cursor.sending?.sentRows;
+    return this.post({ type, atMs: timeOf(turn), data, rows, occasion: [cursor.notices, offset] });
   }
 
   private async post({ type, atMs, data, rows, occasion }: Message): Promise<void> {
@@ -139,7 +145,7 @@ export class WebhookSink implements Sink {
     const { epoch, allowedHosts, signal } = this.terms;
     if (!isWanted(events, type)) return;
     const lookup = isGuarded ? guardUrl(url, allowedHosts) : undefined;
-    this.client ??= new HttpClient({ url, timeoutMs: TIMEOUT_MS, maxReplyBytes: MAX_REPLY_BYTES, signal, lookup });
+    this.client ??= new HttpClient({ url, timeoutMs: TIMEOUT_MS, signal, lookup });
     const json = rows ? `${stringifyJson(data).slice(0, -1)},"rows":[${rows}]}` : stringifyJson(data);
     const digest = createHash("sha256")
       .update(JSON.stringify([epoch, type, occasion]))
@@ -151,7 +157,9 @@ export class WebhookSink implements Sink {
       ...signedHeaders(secrets, `msg_${digest.slice(0, 32)}`, body),
     };
     const reply = await this.client.request("POST", "", headers, body);
-    if (reply.status < 200 || reply.status > 299)
-      throw new Rebuff(`${this.client.origin} answered ${reply.status}.`, reply, fixFor(reply.status));
+    const { status } = reply;
+    if (status >= 200 && status <= 299) return;
+    const Failure = rows && REFUSALS_OF_CONTENT.includes(status) ? RowsRefused : HttpError;
+    throw new Failure(`${this.client.origin} answered ${status}.`, reply, fixFor(status));
   }
 }

@@ -2,8 +2,15 @@ import { randomBytes } from "node:crypto";
 import { LakeError, parseDurationMs, suggestion } from "../../base/index.js";
 import type { Catalog } from "../../catalog/index.js";
 import { shape } from "../../format/index.js";
-import { BATCH_ROWS, DEFAULT_RETENTION_MS, INITIAL_ROWS, type WebhookConfig } from "../config.js";
-import { enrolment } from "../enrolment.js";
+import {
+  BATCH_ROWS,
+  DEFAULT_RETENTION_MS,
+  INITIAL_ROWS,
+  type OutputConfig,
+  type OutputsContext,
+  type WebhookConfig,
+} from "../config.js";
+import { startingState } from "../starting-point.js";
 import { checkFormat, OutputState, STATE_FORMAT } from "../state.js";
 import { isTablePattern, PATTERN_FORM } from "../table-filter.js";
 import { EVENT_FILTERS } from "./events.js";
@@ -36,12 +43,13 @@ function some<T>(item: shape.Shape<T>): shape.Shape<T[]> {
   };
 }
 
+const url = secretive("a URL", () => true);
 const secret = secretive(SECRET_FORM, isSecret);
 const isRetention = (text: string): boolean =>
   (parseDurationMs(text) ?? 0) >= 1000 && parseDurationMs(text)! <= 90 * 864e5;
 
 const request = shape.object(
-  { url: secretive("a URL", () => true) },
+  { url },
   {
     secret,
     tables: some(secretive(PATTERN_FORM, isTablePattern)),
@@ -73,7 +81,7 @@ function parse(text: string): Subscription {
 
 /** The path of a URL often serves as a password, so only the origin is shown. */
 export function publicFacts(subscription: Subscription): object {
-  const { id, url, tables, events, initialRows, batchRows, retentionMs, createdMs } = subscription;
+  const { id, tables, events, initialRows, batchRows, retentionMs, createdMs } = subscription;
   const terms = {
     tables,
     events,
@@ -81,7 +89,7 @@ export function publicFacts(subscription: Subscription): object {
     batch_rows: batchRows,
     retention: `${retentionMs / 1000}s`,
   };
-  return { id, origin: new URL(url).origin, ...terms, created_at: new Date(createdMs).toISOString() };
+  return { id, origin: new URL(subscription.url).origin, ...terms, created_at: new Date(createdMs).toISOString() };
 }
 
 /** Kept in the catalog, where whichever process delivers finds them. */
@@ -121,7 +129,10 @@ export class Subscriptions {
       isGuarded: true,
     };
     const row = { key: PREFIX + subscription.id, value: JSON.stringify(subscription) };
-    await new OutputState(this.catalog, subscription.id).write([row, ...(await enrolment(this.catalog, subscription))]);
+    await new OutputState(this.catalog, subscription.id).write([
+      row,
+      ...(await startingState(this.catalog, subscription)),
+    ]);
     return subscription;
   }
 
@@ -135,9 +146,24 @@ export class Subscriptions {
     return changed;
   }
 
+  /** Keeps the backlog, and ends a stop by 410 Gone, also where the URL is the same. */
+  async changeUrl(id: string, body: unknown, allowedHosts: readonly string[]): Promise<Subscription> {
+    checkMembers(body, ["url"]);
+    const given = shape.object({ url }, {})(body, "body").url;
+    guardUrl(given, allowedHosts);
+    const changed = { ...(await this.get(id)), url: given };
+    const state = new OutputState(this.catalog, id);
+    await state.write([{ key: PREFIX + id, value: JSON.stringify(changed) }, state.disabledChange(undefined)]);
+    return changed;
+  }
+
   async remove(id: string): Promise<void> {
     await this.get(id);
     const state = new OutputState(this.catalog, id);
     await state.write([{ key: PREFIX + id, value: undefined }, ...(await state.removal())]);
   }
+}
+
+export async function allOutputs(context: Pick<OutputsContext, "catalog" | "configured">): Promise<OutputConfig[]> {
+  return [...context.configured, ...(await new Subscriptions(context.catalog).list())];
 }

@@ -2,12 +2,12 @@ import type { Lease } from "../catalog/index.js";
 import type { Cursor, OutputRecord, OutputState } from "./state.js";
 
 /** An output's state while this process holds its lease. Changes gather in memory until they are saved. */
-export class Ledger {
+export class Progress {
   private readonly unsaved = new Set<string>();
   private savedRecord: OutputRecord;
 
   private constructor(
-    private readonly state: OutputState,
+    readonly state: OutputState,
     private readonly lease: Lease,
     private readonly byTable: Map<string, Cursor>,
     public record: OutputRecord,
@@ -15,9 +15,9 @@ export class Ledger {
     this.savedRecord = record;
   }
 
-  /** The output must be enrolled. */
-  static async open(state: OutputState, lease: Lease): Promise<Ledger> {
-    return new Ledger(state, lease, await state.cursors(), (await state.record())!);
+  /** The output must have its starting state. */
+  static async open(state: OutputState, lease: Lease): Promise<Progress> {
+    return new Progress(state, lease, await state.cursors(), (await state.record())!);
   }
 
   get cursors(): ReadonlyMap<string, Cursor> {

@@ -25,7 +25,7 @@ function startingCursor(config: OutputConfig, table: StoredTable): Cursor {
  * The state that makes an output start from the tables as they are now. It is needed when the output is new, and when its
  * `tables` have changed. Whichever table has no cursor after that is new, and is delivered from its first commit.
  */
-export async function enrolment(catalog: Catalog, config: OutputConfig): Promise<StateChange[]> {
+export async function startingState(catalog: Catalog, config: OutputConfig): Promise<StateChange[]> {
   const state = new OutputState(catalog, config.id);
   const record = await state.record();
   if (sameJson(record?.tables, config.tables)) return [];
