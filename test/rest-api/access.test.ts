@@ -205,12 +205,22 @@ describe("an OIDC issuer's tokens", () => {
     expect(await as(await sign({ groups: ["analysts-2"] })).get("namespaces")).toMatchObject(FORBIDDEN);
   });
 
+  it("name Lake in a list of audiences, or as Cognito's do", async () => {
+    const { sign, as } = await startIssuer();
+    for (const claims of [{ aud: ["other", "lake"] }, { aud: undefined, client_id: "lake", token_use: "access" }])
+      expect((await as(await sign(claims)).get("namespaces")).status).toBe(200);
+  });
+
   it("are refused when expired, meant for another, or not signed by the issuer", async () => {
     const { sign, as, usual } = await startIssuer();
     const wrong = [
       await sign({ exp: Date.now() / 1000 - 60 }),
       await sign({ exp: undefined }),
       await sign({ aud: "other" }),
+      await sign({ aud: undefined }),
+      await sign({ aud: undefined, client_id: "lake" }),
+      await sign({ aud: undefined, client_id: "other", token_use: "access" }),
+      await sign({ aud: "other", client_id: "lake", token_use: "access" }),
       await sign({ iss: `${usual.iss}/other` }),
       await sign({}, (await generateKeyPair("ES256")).privateKey),
       await sign({}, new Uint8Array(32), "HS256"),

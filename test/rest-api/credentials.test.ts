@@ -1,3 +1,6 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import {
   DeleteObjectCommand,
   GetObjectCommand,
@@ -5,7 +8,7 @@ import {
   PutObjectCommand,
   S3Client,
 } from "@aws-sdk/client-s3";
-import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { freePort } from "../../src/demo/index.js";
 import { startMinio, type TestMinio } from "../support/minio.js";
 import { createTable, failure, schema, serve } from "./served.js";
@@ -24,10 +27,10 @@ beforeAll(async () => {
 });
 afterAll(() => minio?.stop());
 
-async function serveS3(stsEndpoint?: string) {
+async function serveS3(stsEndpoint?: string, lifetimeMs = 900_000) {
   const { endpoint, region, bucket } = minio;
   const warehouse = `s3://${bucket}/${crypto.randomUUID()}`;
-  const sts = stsEndpoint ? { endpoint: stsEndpoint, lifetimeMs: 900_000 } : undefined;
+  const sts = stsEndpoint ? { endpoint: stsEndpoint, lifetimeMs } : undefined;
   return { warehouse, ...(await serve({ tokens, s3: { endpoint, region }, sts }, { warehouse })) };
 }
 
@@ -121,6 +124,29 @@ describe("on S3", () => {
     expect((await createTable(as("writer"), "a", "t")).config["s3.access-key-id"]).toBeUndefined();
     expect(await as("reader").get(T)).toMatchObject(failure(503, "ServiceUnavailableException"));
     expect((await as("reader").get(T, { "x-iceberg-access-delegation": "remote-signing" })).status).toBe(200);
+  });
+
+  it("keys last an hour where AWS allows a chained role no longer, and are renewed in time", async () => {
+    const asked: number[] = [];
+    const sts = createServer(async (request, response) => {
+      const seconds = Number(new URLSearchParams((await request.toArray()).join("")).get("DurationSeconds"));
+      asked.push(seconds);
+      const keys = `<AccessKeyId>key${asked.length}</AccessKeyId><SecretAccessKey>s</SecretAccessKey>
+        <SessionToken>t</SessionToken><Expiration>${new Date(Date.now() + seconds * 1000).toISOString()}</Expiration>`;
+      const refusal = `<Code>ValidationError</Code><Message>The requested DurationSeconds exceeds the 1 hour session
+        limit for roles assumed by role chaining.</Message>`;
+      if (seconds > 3600) response.writeHead(400).end(`<ErrorResponse><Error>${refusal}</Error></ErrorResponse>`);
+      else response.end(`<R><AssumeRoleResult><Credentials>${keys}</Credentials></AssumeRoleResult></R>`);
+    });
+    await once(sts.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void sts.close().closeAllConnections());
+    const { as } = await serveS3(`http://127.0.0.1:${(sts.address() as AddressInfo).port}`, 12 * 3_600_000);
+    await createTable(as("writer"), "a", "t");
+    const key = async () => (await as("writer").get(T)).body.config["s3.access-key-id"];
+    expect([await key(), asked]).toEqual(["key2", [43_200, 3600]]);
+    vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 31 * 60_000 });
+    onTestFinished(() => void vi.useRealTimers());
+    expect(await key()).toMatch(/^key[4-9]$/);
   });
 
   it("purging removes a table's objects, and none of a table whose folder starts alike", async () => {

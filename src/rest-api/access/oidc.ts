@@ -28,6 +28,11 @@ function hasClaim(payload: JWTPayload, name: string, wanted: string): boolean {
   return values.some((value) => value !== undefined && typeof value !== "object" && String(value) === wanted);
 }
 
+/** Cognito's access tokens have no `aud`, and name the app that they were issued to instead. */
+function audiencesOf({ aud, client_id, token_use }: JWTPayload): unknown[] {
+  return [aud ?? (token_use === "access" ? client_id : undefined)].flat();
+}
+
 /** Checks the tokens of one issuer. It is first asked for its keys when a token comes, so it may be down at the start. */
 export class OidcIssuer {
   readonly #config: OidcConfig;
@@ -41,11 +46,12 @@ export class OidcIssuer {
     const { issuer, audience, grants } = this.#config;
     const { payload } = await jwtVerify(token, this.#findKey, {
       issuer,
-      audience,
       algorithms: ALGORITHMS,
       requiredClaims: ["exp", "sub"],
       clockTolerance: CLOCK_TOLERANCE_S,
     });
+    if (!audiencesOf(payload).includes(audience))
+      throw new errors.JWTClaimValidationFailed('unexpected "aud" claim value', payload, "aud");
     return {
       name: `subject ${payload.sub}`,
       grants: grants.filter(({ claims }) => [...claims].every((claim) => hasClaim(payload, ...claim))),

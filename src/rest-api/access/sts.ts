@@ -1,4 +1,5 @@
-import type { STSClient } from "@aws-sdk/client-sts";
+import type { Credentials, STSClient } from "@aws-sdk/client-sts";
+import { LRUCache } from "lru-cache";
 import { LakeError, messageOf } from "../../base/index.js";
 import { joinLocation, parseLocation } from "../../storage/index.js";
 import type { StsConfig } from "../config.js";
@@ -6,6 +7,8 @@ import type { Caller } from "./caller.js";
 
 const MAX_CACHED = 10_000;
 const TIMEOUT_MS = 5000;
+/** What AWS allows for any role, also when the keys that assume it are themselves a role's, as on ECS and EKS. */
+const CHAINED_LIFETIME_MS = 3_600_000;
 
 export interface Scope {
   readonly folder: string;
@@ -52,7 +55,7 @@ function sessionPolicy({ folder, writable }: Scope, config: StsConfig): string {
 export class KeyVendor {
   readonly #config: StsConfig;
   readonly #region: string;
-  readonly #cache = new Map<string, { readonly keys: Promise<S3Keys>; readonly staleAtMs: number }>();
+  readonly #cache = new LRUCache<string, { readonly keys: Promise<S3Keys>; staleAtMs: number }>({ max: MAX_CACHED });
   #client: STSClient | undefined;
 
   constructor(config: StsConfig, region: string) {
@@ -71,10 +74,12 @@ export class KeyVendor {
     const cached = this.#cache.get(id);
     if (cached && Date.now() < cached.staleAtMs) return cached.keys;
     const keys = this.#assumeRole(caller, sessionPolicy(scope, this.#config));
-    this.#cache.delete(id);
-    if (this.#cache.size >= MAX_CACHED) this.#cache.delete(this.#cache.keys().next().value!);
-    this.#cache.set(id, { keys, staleAtMs: Date.now() + this.#config.lifetimeMs / 2 });
-    keys.catch(() => this.#cache.delete(id));
+    const entry = { keys, staleAtMs: Number.POSITIVE_INFINITY };
+    this.#cache.set(id, entry);
+    keys.then(
+      ({ expiresAtMs }) => (entry.staleAtMs = (Date.now() + expiresAtMs) / 2),
+      () => this.#cache.delete(id),
+    );
     return keys;
   }
 
@@ -86,16 +91,24 @@ export class KeyVendor {
     const { roleArn, endpoint, lifetimeMs } = this.#config;
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
     const { AssumeRoleCommand, STSClient } = await import("@aws-sdk/client-sts");
-    this.#client ??= new STSClient({ region: this.#region, maxAttempts: 2, ...(endpoint ? { endpoint } : {}) });
-    const command = new AssumeRoleCommand({
-      RoleArn: roleArn,
-      // The store's audit log shows this name.
-      RoleSessionName: `lake-${caller.name.replace(/[^\w=,.@-]/g, "-")}`.slice(0, 64),
-      DurationSeconds: Math.round(lifetimeMs / 1000),
-      Policy,
-    });
+    const client =
+      this.#client ?? new STSClient({ region: this.#region, maxAttempts: 2, ...(endpoint && { endpoint }) });
+    this.#client = client;
+    const assumeFor = async (durationMs: number): Promise<Credentials | undefined> => {
+      const command = new AssumeRoleCommand({
+        RoleArn: roleArn,
+        // The store's audit log shows this name.
+        RoleSessionName: `lake-${caller.name.replace(/[^\w=,.@-]/g, "-")}`.slice(0, 64),
+        DurationSeconds: Math.round(durationMs / 1000),
+        Policy,
+      });
+      return (await client.send(command, { abortSignal: AbortSignal.timeout(TIMEOUT_MS) })).Credentials;
+    };
     try {
-      const keys = (await this.#client.send(command, { abortSignal: AbortSignal.timeout(TIMEOUT_MS) })).Credentials;
+      const keys = await assumeFor(lifetimeMs).catch((error: unknown) => {
+        if (lifetimeMs <= CHAINED_LIFETIME_MS || !messageOf(error).includes("DurationSeconds")) throw error;
+        return assumeFor(CHAINED_LIFETIME_MS);
+      });
       if (!keys?.AccessKeyId || !keys.SecretAccessKey || !keys.SessionToken || !keys.Expiration) {
         throw new Error("its answer held none");
       }
@@ -111,7 +124,7 @@ export class KeyVendor {
       const isRefusal = $fault === "client" && !name.startsWith("Throttling");
       const reason = isRefusal ? name : messageOf(error);
       throw new LakeError(isRefusal ? "failed" : "unavailable", `STS gave no S3 credentials: ${reason}.`, {
-        fix: "Check server.sts, and that Lake's own keys may assume the role for that long.",
+        fix: "Check server.sts, and that Lake's own keys may assume the role.",
         cause: error,
       });
     }
