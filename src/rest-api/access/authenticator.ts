@@ -1,13 +1,17 @@
+import type { Socket } from "node:net";
 import { decodeJwt, errors } from "jose";
 import { asksForCredentials, type ServerConfig } from "../config.js";
 import { HttpError } from "../http/errors.js";
 import type { Caller } from "./caller.js";
 import { ISSUER, OAuthClients, TOKEN_LIFETIME_S } from "./clients.js";
 import { GuessLimit } from "./guesses.js";
+import { isFromOwnAccount } from "./local-account.js";
 import { OidcIssuer } from "./oidc.js";
 import { digestOf } from "./secrets.js";
 
 const ANYONE: Caller = { name: "anyone", grants: [{ role: "admin" }] };
+const ONLY_OWN_ACCOUNT =
+  "This server lets in only programs that it can tell to be of its own account. To let others in, set server.tokens or server.oidc in lake.yaml, or server.auth to none.";
 
 function unauthorized(message: string): HttpError {
   return new HttpError(401, "NotAuthorizedException", message);
@@ -41,8 +45,12 @@ export class Authenticator {
     this.#oidc = config.oidc && new OidcIssuer(config.oidc);
   }
 
-  async identify(authorization: string | undefined, address: string): Promise<Caller> {
-    if (!asksForCredentials(this.#config)) return ANYONE;
+  async identify(authorization: string | undefined, socket: Socket): Promise<Caller> {
+    if (!asksForCredentials(this.#config)) {
+      if (this.#config.auth === "none" || (await isFromOwnAccount(socket))) return ANYONE;
+      throw new HttpError(403, "ForbiddenException", ONLY_OWN_ACCOUNT);
+    }
+    const address = socket.remoteAddress ?? "";
     const token = /^Bearer +(\S.*)$/i.exec(authorization ?? "")?.[1];
     if (!token) throw unauthorized("This server needs a token. Send it in the header Authorization: Bearer TOKEN.");
     const listed = this.#byTokenDigest.get(digestOf(token));

@@ -1,16 +1,12 @@
 import type { IncomingHttpHeaders } from "node:http";
-import { BlockList, isIP } from "node:net";
+import { isIP } from "node:net";
+import ipaddr from "ipaddr.js";
 import type { ServerConfig } from "../config.js";
 import { HttpError } from "../http/errors.js";
 
-const LOOPBACK = new BlockList();
-LOOPBACK.addSubnet("127.0.0.0", 8, "ipv4");
-LOOPBACK.addAddress("::1", "ipv6");
-
 export function isLoopback(host: string): boolean {
   const bare = host.replace(/^\[(.*)\]$/, "$1").toLowerCase();
-  const family = isIP(bare);
-  return family === 0 ? /^localhost\.?$/.test(bare) : LOOPBACK.check(bare, family === 4 ? "ipv4" : "ipv6");
+  return isIP(bare) ? ipaddr.process(bare).range() === "loopback" : /^localhost\.?$/.test(bare);
 }
 
 /** Whether nobody on the network can read or change what is sent there. */

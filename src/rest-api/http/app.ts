@@ -133,7 +133,7 @@ export function createApp({ routes, authenticator, config, log, tls }: AppOption
     const { route } = request.routeOptions.config;
     checkSite(request.headers, route?.access === "public" && route.method === "GET");
     if (route?.access === "public") return;
-    request.caller = await authenticator.identify(request.headers.authorization, request.ip);
+    request.caller = await authenticator.identify(request.headers.authorization, request.socket);
     if (route) return checkAccess(route.access, request.caller, request);
     const message = `There is no endpoint ${request.method} ${pathOf(request)}. GET /v1/config lists the catalog's.`;
     throw new HttpError(404, "NotFoundException", message);
