@@ -15,6 +15,8 @@ const LONGEST_REST_MS = 3_600_000;
 /** Cleaning up lists all of a table's files. */
 const SHORTEST_CLEAN_UP_REST_MS = 30_000;
 const SAVE_NAMES_EVERY_MS = 300_000;
+/** No writer, of any engine, leaves an upload alone for this long and then goes on with it. */
+const IDLE_UPLOAD_MS = 3 * 86_400_000;
 const LONGEST_BACKOFF_MS = 600_000;
 
 export interface HouseContext extends RecoveryContext {
@@ -49,7 +51,12 @@ export async function keepHouse(context: HouseContext): Promise<void> {
     await context.sweepCache(await catalog.allTables());
     await forgetDroppedTables(catalog);
     await saveNames(context);
-    await recordOutcome(catalog, WHOLE_LAKE, { notes: [] });
+    // Lacking the right to do this costs money, and nothing else.
+    const notes = await context.storage.abortIdleUploads(catalog.warehouse, Date.now() - IDLE_UPLOAD_MS).then(
+      () => [],
+      (error: unknown) => [`uploads that were killed may still be billed. ${explain(error).replaceAll("\n", ". ")}`],
+    );
+    await recordOutcome(catalog, WHOLE_LAKE, { notes });
   } catch (error) {
     if (!signal.aborted) await recordOutcome(catalog, WHOLE_LAKE, { error });
     throw error;

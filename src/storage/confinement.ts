@@ -101,6 +101,10 @@ export function confine(storage: Storage, folders: readonly string[], wording?: 
       confinement.checkWithin(folder);
       yield* storage.list(folder);
     },
+    async abortIdleUploads(folder, idleSinceMs) {
+      confinement.checkWithin(folder);
+      await storage.abortIdleUploads(folder, idleSinceMs);
+    },
     async checkWritable(folder) {
       confinement.checkWithin(folder);
       await storage.checkWritable(folder);

@@ -1,8 +1,9 @@
 import { randomBytes } from "node:crypto";
-import { type FileHandle, mkdir, open, opendir, readFile, rename, stat, unlink } from "node:fs/promises";
+import { type FileHandle, open, opendir, readFile, rename, stat, unlink } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { invariant, isLakeError, LakeError, messageOf } from "../base/index.js";
 import { joinLocation, parseLocation } from "./location.js";
+import { fileModeIn, makePrivateFolder } from "./permissions.js";
 import type { Backend, FileSink, StoredFile } from "./storage.js";
 
 const REMEMBERED_FOLDERS = 10_000;
@@ -83,7 +84,7 @@ export class DiskStorage implements Backend {
     return atPath(url, "write", async (path) => {
       await this.makeFolder(dirname(path));
       const partial = join(dirname(path), `.${randomBytes(8).toString("hex")}.partial`);
-      const handle = await open(partial, "wx");
+      const handle = await open(partial, "wx", await fileModeIn(dirname(path)));
       let settled = false;
       return {
         write: (bytes) => atPath(url, "write", () => handle.writeFile(bytes)),
@@ -123,14 +124,17 @@ export class DiskStorage implements Backend {
     await atPath(url, "delete", (path) => unlink(path)).catch(unlessMissing);
   }
 
+  /** A file that was not finished is in the listing, and goes as any unused one does. */
+  async abortIdleUploads(): Promise<void> {}
+
   close(): void {
     this.durableFolders.clear();
   }
 
   /** Syncs the way to a folder also when another writer made it, since that one may not have got so far. */
   private async makeFolder(folder: string): Promise<void> {
-    const made = await mkdir(folder, { recursive: true });
-    if (made === undefined && this.durableFolders.has(folder)) return;
+    const made = await makePrivateFolder(folder);
+    if (!made && this.durableFolders.has(folder)) return;
     for (let child = folder; child !== dirname(child); child = dirname(child)) await syncFolder(dirname(child));
     if (this.durableFolders.size >= REMEMBERED_FOLDERS) this.durableFolders.clear();
     this.durableFolders.add(folder);

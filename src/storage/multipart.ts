@@ -1,72 +1,94 @@
+import { randomUUID } from "node:crypto";
+import { PassThrough } from "node:stream";
+import {
+  AbortMultipartUploadCommand,
+  CompleteMultipartUploadCommand,
+  HeadObjectCommand,
+  ListMultipartUploadsCommand,
+  ListPartsCommand,
+  type S3Client,
+} from "@aws-sdk/client-s3";
+import { Upload } from "@aws-sdk/lib-storage";
+import { isLakeError } from "../base/index.js";
 import type { FileSink } from "./storage.js";
 
-/** All parts but the last have this size, as some stores demand. With S3's 10,000 parts, a file can reach 78 GB. */
+/** With S3's 10,000 parts, a file can reach 78 GB. */
 const PART_BYTES = 8 * 1024 * 1024;
 const PARTS_IN_FLIGHT = 2;
+const WRITE_ID = "lake-write";
 
-/** The requests that upload one file. */
-export interface Upload {
-  putWhole(bytes: Uint8Array): Promise<unknown>;
-  start(): Promise<string>;
-  putPart(uploadId: string, partNumber: number, bytes: Uint8Array): Promise<string>;
-  complete(uploadId: string, tags: readonly string[], sizeBytes: number): Promise<unknown>;
-  cancel(uploadId: string): Promise<unknown>;
+export interface Target {
+  readonly Bucket: string;
+  readonly Key: string;
 }
 
+/** A client that retries, and whose errors are `LakeError`s. */
+export type Sender = Pick<S3Client, "config" | "send">;
+
 /** Sends a small file in one request, and a large one in parts while the caller makes the next. */
-export class MultipartSink implements FileSink {
-  private readonly upload: Upload;
-  private readonly tags: Promise<string>[] = [];
-  private waiting: Uint8Array[] = [];
-  private waitingBytes = 0;
-  private sizeBytes = 0;
-  private uploadId: string | undefined;
-
-  constructor(upload: Upload) {
-    this.upload = upload;
-  }
-
-  async write(bytes: Uint8Array): Promise<void> {
-    this.sizeBytes += bytes.length;
-    for (let at = 0; at < bytes.length; ) {
-      if (this.waitingBytes === PART_BYTES) await this.sendPart();
-      const piece = bytes.subarray(at, at + PART_BYTES - this.waitingBytes);
-      this.waiting.push(piece);
-      this.waitingBytes += piece.length;
-      at += piece.length;
+export function openUpload(sender: Sender, target: Target): FileSink {
+  const id = randomUUID();
+  const recover = async (command: object, error: unknown): Promise<object> => {
+    // The failure that led to the abort is the one to report.
+    if (command instanceof AbortMultipartUploadCommand) return {};
+    // When only the answer was lost, the second try finds the upload gone and the file there.
+    if (command instanceof CompleteMultipartUploadCommand) {
+      const head = await sender.send(new HeadObjectCommand(target)).catch(() => undefined);
+      if (head?.Metadata?.[WRITE_ID] === id) return {};
     }
-  }
+    throw error;
+  };
+  const send = (command: HeadObjectCommand): Promise<object> =>
+    sender.send(command).catch((error: unknown) => recover(command, error));
+  const Body = new PassThrough().on("error", () => undefined);
+  const done = new Upload({
+    client: { config: sender.config, send } as S3Client,
+    params: { ...target, Body, Metadata: { [WRITE_ID]: id } },
+    partSize: PART_BYTES,
+    queueSize: PARTS_IN_FLIGHT,
+  }).done();
+  // A failure surfaces in a later `write`, or in `close`.
+  const settled = done.catch(() => undefined);
+  return {
+    async write(bytes) {
+      const taken = new Promise((resolve) => Body.write(bytes, (error) => resolve(error ? done : undefined)));
+      await Promise.race([taken, done]);
+    },
+    async close() {
+      Body.end();
+      await done;
+    },
+    async abort() {
+      Body.destroy();
+      await settled;
+    },
+  };
+}
 
-  async close(): Promise<void> {
-    if (this.uploadId === undefined) await this.upload.putWhole(this.takeWaiting());
-    else {
-      await this.sendPart();
-      await this.upload.complete(this.uploadId, await Promise.all(this.tags), this.sizeBytes);
-      this.uploadId = undefined;
+async function hasPartSince(sender: Sender, upload: Target & { UploadId: string }, sinceMs: number): Promise<boolean> {
+  for (let PartNumberMarker: string | undefined; ; ) {
+    const page = await sender.send(new ListPartsCommand({ ...upload, PartNumberMarker }));
+    if (page.Parts?.some(({ LastModified }) => Number(LastModified ?? sinceMs) >= sinceMs)) return true;
+    if (!page.IsTruncated) return false;
+    PartNumberMarker = page.NextPartNumberMarker;
+  }
+}
+
+export async function abortIdleUploads(sender: Sender, folder: Target, idleSinceMs: number): Promise<void> {
+  const { Bucket, Key: Prefix } = folder;
+  for (let marker = {}; ; ) {
+    const page = await sender.send(new ListMultipartUploadsCommand({ Bucket, Prefix, ...marker }));
+    for (const { Key = "", UploadId = "", Initiated } of page.Uploads ?? []) {
+      const upload = { Bucket, Key, UploadId };
+      try {
+        if (Number(Initiated) < idleSinceMs && !(await hasPartSince(sender, upload, idleSinceMs)))
+          await sender.send(new AbortMultipartUploadCommand(upload));
+      } catch (error) {
+        // It has ended since it was listed.
+        if (!isLakeError(error, "not-found")) throw error;
+      }
     }
-  }
-
-  async abort(): Promise<void> {
-    const { uploadId } = this;
-    this.uploadId = undefined;
-    this.waiting = [];
-    await Promise.allSettled(this.tags);
-    if (uploadId !== undefined) await this.upload.cancel(uploadId).catch(() => undefined);
-  }
-
-  private async sendPart(): Promise<void> {
-    this.uploadId ??= await this.upload.start();
-    await this.tags.at(-PARTS_IN_FLIGHT);
-    const tag = this.upload.putPart(this.uploadId, this.tags.length + 1, this.takeWaiting());
-    // A failure surfaces where the part is awaited, in a later `write` or in `close`.
-    tag.catch(() => undefined);
-    this.tags.push(tag);
-  }
-
-  private takeWaiting(): Uint8Array {
-    const bytes = Buffer.concat(this.waiting);
-    this.waiting = [];
-    this.waitingBytes = 0;
-    return bytes;
+    if (!page.IsTruncated) return;
+    marker = { KeyMarker: page.NextKeyMarker, UploadIdMarker: page.NextUploadIdMarker };
   }
 }

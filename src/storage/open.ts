@@ -27,6 +27,7 @@ export function openStorage(config: StorageConfig = {}): Storage {
     create: async (url) => (await backend(url)).create(url),
     size: async (url) => (await backend(url)).size(url),
     delete: async (url) => (await backend(url)).delete(url),
+    abortIdleUploads: async (folder, idleSinceMs) => (await backend(folder)).abortIdleUploads(folder, idleSinceMs),
     async write(url, bytes) {
       const sink = await storage.create(url);
       try {

@@ -8,6 +8,8 @@ interface SdkError {
 
 const KEYS_FIX = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, to keys that the store knows.";
 const ENDPOINT_FIX = "Check that the store is up, and s3.endpoint and s3.path_style in lake.yaml.";
+const RIGHTS = "s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload and s3:ListBucket";
+const UPLOAD_RIGHTS = "s3:ListBucketMultipartUploads, s3:ListMultipartUploadParts and s3:AbortMultipartUpload";
 const BAD_KEYS = new Set(["InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "InvalidTokenId"]);
 const WRONG_REGION = new Set(["PermanentRedirect", "AuthorizationHeaderMalformed", "InvalidRegion"]);
 const PASSING = new Set(["RequestTimeout", "ExpiredToken", "RequestTimeTooSkewed", "OperationAborted", "BadDigest"]);
@@ -26,11 +28,12 @@ export function s3Error(error: unknown, verb: string, url: string, bucket: strin
   if (BAD_KEYS.has(name)) return fail("failed", `the store refuses the credentials (${name})`, KEYS_FIX);
   if (WRONG_REGION.has(name) || status === 301)
     return fail("failed", "the bucket is in another region", "Set s3.region in lake.yaml to the bucket's region.");
-  if (PASSING.has(name) || name === "NoSuchUpload") return fail("unavailable", `the store answered ${name}`);
+  if (PASSING.has(name) || (name === "NoSuchUpload" && verb === "write"))
+    return fail("unavailable", `the store answered ${name}`);
   if (status === 404) return fail("not-found", "there is no such file");
   if (status === 416) return fail("invalid", "the file ends before the bytes asked for");
   if (status === 401 || status === 403) {
-    const rights = "s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload and s3:ListBucket";
+    const rights = verb === "clean up" ? UPLOAD_RIGHTS : RIGHTS;
     return fail("failed", "access denied", `Allow these credentials ${rights} on the bucket ${bucket}.`);
   }
   if (/CERT|SSL|EPROTO/.test(code))

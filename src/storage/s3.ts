@@ -1,19 +1,16 @@
+import { createHash } from "node:crypto";
 import { addAbortSignal, type Readable } from "node:stream";
 import {
-  AbortMultipartUploadCommand,
-  CompleteMultipartUploadCommand,
-  CreateMultipartUploadCommand,
   DeleteObjectCommand,
   GetObjectCommand,
   HeadObjectCommand,
   ListObjectsV2Command,
-  PutObjectCommand,
+  type PutObjectCommand,
   S3Client,
-  UploadPartCommand,
 } from "@aws-sdk/client-s3";
 import { invariant, isLakeError, LakeError, retry } from "../base/index.js";
 import { joinLocation, parseLocation } from "./location.js";
-import { MultipartSink } from "./multipart.js";
+import { abortIdleUploads, openUpload, type Sender, type Target } from "./multipart.js";
 import { s3Error } from "./s3-error.js";
 import type { Backend, FileSink, S3Config, StoredFile } from "./storage.js";
 
@@ -23,11 +20,6 @@ const CONNECT_TIMEOUT_MS = 5000;
 const SILENCE_TIMEOUT_MS = 30_000;
 /** Ends a request that trickles. */
 const REQUEST_TIMEOUT_MS = 600_000;
-
-interface Target {
-  readonly Bucket: string;
-  readonly Key: string;
-}
 
 type Request<T> = (target: Target, options: { abortSignal: AbortSignal }) => Promise<T>;
 
@@ -43,7 +35,7 @@ export class S3Storage implements Backend {
       followRegionRedirects: endpoint === undefined,
       // The SDK's retries do not cover a body that breaks off, so `send` retries instead.
       maxAttempts: 1,
-      // Several S3-compatible stores refuse the newer checksum headers. The signature already covers each body.
+      // Several S3-compatible stores refuse the newer checksum headers.
       requestChecksumCalculation: "WHEN_REQUIRED",
       responseChecksumValidation: "WHEN_REQUIRED",
       requestHandler: { connectionTimeout: CONNECT_TIMEOUT_MS, socketTimeout: SILENCE_TIMEOUT_MS },
@@ -62,28 +54,12 @@ export class S3Storage implements Backend {
   }
 
   async create(url: string): Promise<FileSink> {
-    const { client } = this;
-    const send = <T>(request: Request<T>): Promise<T> => this.send("write", url, request);
-    return new MultipartSink({
-      putWhole: (Body) => send((at, options) => client.send(new PutObjectCommand({ ...at, Body }), options)),
-      start: async () =>
-        (await send((at, options) => client.send(new CreateMultipartUploadCommand(at), options))).UploadId!,
-      putPart: async (UploadId, PartNumber, Body) => {
-        const part = { UploadId, PartNumber, Body };
-        return (await send((at, options) => client.send(new UploadPartCommand({ ...at, ...part }), options))).ETag!;
-      },
-      complete: async (UploadId, tags, sizeBytes) => {
-        const MultipartUpload = { Parts: tags.map((ETag, index) => ({ ETag, PartNumber: index + 1 })) };
-        await send((at, options) =>
-          client.send(new CompleteMultipartUploadCommand({ ...at, UploadId, MultipartUpload }), options),
-        ).catch(async (error: unknown) => {
-          // When only the answer was lost, the second try finds the upload gone and the file there.
-          if ((await this.size(url).catch(() => -1)) !== sizeBytes) throw error;
-        });
-      },
-      cancel: (UploadId) =>
-        send((at, options) => client.send(new AbortMultipartUploadCommand({ ...at, UploadId }), options)),
-    });
+    return openUpload(this.sender("write", url), targetOf(url));
+  }
+
+  abortIdleUploads(folder: string, idleSinceMs: number): Promise<void> {
+    const base = joinLocation(folder, "");
+    return abortIdleUploads(this.sender("clean up", base), targetOf(base), idleSinceMs);
   }
 
   async size(url: string): Promise<number> {
@@ -140,6 +116,17 @@ export class S3Storage implements Backend {
       }
       return Buffer.concat(chunks);
     });
+  }
+
+  private sender(verb: string, url: string): Sender {
+    const send = (command: PutObjectCommand): Promise<object> => {
+      const { input } = command;
+      // A bucket with Object Lock takes no body without a checksum. Only directory buckets do not know this one.
+      if (input.Body instanceof Uint8Array && !input.Bucket?.endsWith("--x-s3"))
+        input.ContentMD5 = createHash("md5").update(input.Body).digest("base64");
+      return this.send(verb, url, (_, options) => this.client.send(command, options));
+    };
+    return { config: this.client.config, send } as Sender;
   }
 
   private send<T>(verb: string, url: string, request: Request<T>): Promise<T> {

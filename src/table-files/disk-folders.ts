@@ -1,13 +1,13 @@
-import { mkdir, readdir, rmdir } from "node:fs/promises";
+import { readdir, rmdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { LakeError, messageOf } from "../base/index.js";
-import { parseLocation } from "../storage/index.js";
+import { makePrivateFolder, parseLocation } from "../storage/index.js";
 
 /** DuckDB writes a staged table's manifests without making their folder, which S3 does not need. */
 export async function makeMetadataFolder(tableLocation: string): Promise<void> {
   const location = parseLocation(tableLocation);
   if (location.kind !== "disk") return;
-  await mkdir(join(location.path, "metadata"), { recursive: true }).catch((cause: unknown) => {
+  await makePrivateFolder(join(location.path, "metadata")).catch((cause: unknown) => {
     throw new LakeError("invalid", `Cannot make a table's folder at ${tableLocation}: ${messageOf(cause)}`, { cause });
   });
 }

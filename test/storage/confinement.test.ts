@@ -1,9 +1,9 @@
 import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { openStorage } from "../../src/storage/index.js";
+import { openStorage, type Storage } from "../../src/storage/index.js";
 
 function home() {
   const folder = mkdtempSync(join(tmpdir(), "lake-confined-"));
@@ -16,24 +16,41 @@ function home() {
   return { folder, storage: openStorage({ folders: [`file://${folder}/in`, "s3://bucket/in"] }) };
 }
 
-test.each(["outside/x", "in-2/x", "in/../outside/x", "in/t\\..\\..\\outside/x", "in/link/x"])(
-  "a confined storage refuses every use of %s",
-  async (path) => {
-    const { folder, storage } = home();
-    const url = `${folder}/${path}`;
-    const uses = await Promise.allSettled([
-      storage.read(url),
-      storage.readRange(url, 0, 1),
-      storage.size(url),
-      storage.write(url, Uint8Array.of(1)),
-      storage.create(url),
-      storage.delete(url),
-      storage.list(url)[Symbol.asyncIterator]().next(),
-      storage.checkWritable(url),
-    ]);
-    for (const use of uses) expect(use).toMatchObject({ reason: { kind: "refused" } });
-  },
-);
+/** What becomes of each use of a file, and of its folder. */
+async function outcomes(storage: Storage, url: string) {
+  const uses = [
+    () => storage.write(url, Uint8Array.of(1)),
+    () => storage.read(url),
+    () => storage.readRange(url, 0, 1),
+    () => storage.size(url),
+    async () => (await storage.create(url)).abort(),
+    () => storage.delete(url),
+    () => storage.list(dirname(url))[Symbol.asyncIterator]().next(),
+    () => storage.abortIdleUploads(dirname(url), 0),
+    () => storage.checkWritable(dirname(url)),
+  ];
+  const seen = new Set<string>();
+  for (const use of uses)
+    seen.add(
+      await use().then(
+        () => "done",
+        ({ kind }) => kind,
+      ),
+    );
+  return [...seen];
+}
+
+test.each([
+  ["in/t/x", "done"],
+  ["outside/x", "refused"],
+  ["in-2/x", "refused"],
+  ["in/../outside/x", "refused"],
+  ["in/t\\..\\..\\outside/x", "refused"],
+  ["in/link/x", "refused"],
+])("in a confined storage, every use of %s is %s", async (path, outcome) => {
+  const { folder, storage } = home();
+  expect(await outcomes(storage, `${folder}/${path}`)).toEqual([outcome]);
+});
 
 test("it takes every spelling of a file inside, and partition values that look like paths", async () => {
   const { folder, storage } = home();
@@ -63,17 +80,13 @@ test("it tells buckets and prefixes apart", () => {
     expect(() => storage.checkReach(url), url).toThrow(/not inside the warehouse/);
 });
 
-test("no path that it passes resolves to a place outside", () => {
+test("it passes every path below its folder that has no .. part, and no other", () => {
   const { folder, storage } = home();
   const parts = fc.array(fc.constantFrom("in", "outside", "..", ".", "", "...", "x"), { maxLength: 6 });
-  const staysInside = (some: string[]) => {
+  const isJudgedRight = (some: string[]) => {
     const path = [folder, "in", ...some].join("/");
-    try {
-      storage.checkReach(path);
-    } catch {
-      return true;
-    }
-    return resolve(path).startsWith(`${folder}/in/`);
+    if (resolve(path).startsWith(`${folder}/in/`) && !some.includes("..")) storage.checkReach(path);
+    else expect(() => storage.checkReach(path)).toThrow(/not inside the warehouse/);
   };
-  fc.assert(fc.property(parts, staysInside), { seed: 1, numRuns: 500 });
+  fc.assert(fc.property(parts, isJudgedRight), { seed: 1, numRuns: 500 });
 });

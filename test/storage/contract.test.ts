@@ -92,6 +92,22 @@ describe.each([
   });
 });
 
+test("aborting idle uploads spares one that is under way, and ends one that has stopped", async () => {
+  const start = async (name: string) => {
+    const sink = await storage.create(`s3://lake/${name}`);
+    // The last of these is taken only once a part has been stored.
+    for (let count = 0; count < 4; count++) await sink.write(new Uint8Array(6 * MIB));
+    return sink;
+  };
+  const live = await start("live");
+  await storage.abortIdleUploads("s3://lake", Date.now() - 3_600_000);
+  await live.close();
+  const stopped = await start("stopped");
+  await storage.abortIdleUploads("s3://lake", Date.now() + 3_600_000);
+  await expect(stopped.close()).rejects.toThrow("NoSuchUpload");
+  expect(await storage.size("s3://lake/live")).toBe(24 * MIB);
+});
+
 test("a check names a missing bucket, wrong keys and a file in the way, each with its fix", async () => {
   expect(await storage.checkWritable("s3://absent/x").catch(explain)).toMatch(/bucket absent does not exist\nCreate/);
   writeFileSync(join(root, "file"), "");
