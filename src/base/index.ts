@@ -4,6 +4,7 @@ export * from "./log.js";
 export * from "./nearest.js";
 export * from "./problem.js";
 export * from "./retry.js";
+export * from "./secret-names.js";
 export * from "./text-table.js";
 export * from "./units.js";
 export * from "./worker-pool.js";

@@ -13,7 +13,6 @@ export { backupFolder, recoveryOf, recoveryWith } from "./recovery.js";
 export { runMirrors } from "./run.js";
 export { RunningLake } from "./running-lake.js";
 export { serveLake } from "./serve.js";
-export { listSourceSchemas } from "./source-schemas.js";
 export { openSql, type SqlOptions } from "./sql.js";
-export { starterConfig, starterSource } from "./starter-config.js";
+export { likelySecrets, sourceTables, starterConfig, starterSource } from "./starter-config.js";
 export { chooseTable } from "./table-names.js";

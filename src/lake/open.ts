@@ -1,6 +1,14 @@
+import { isAbsolute } from "node:path";
 import { isLakeError, LakeError, type Log, messageOf } from "../base/index.js";
 import { type Catalog, openCatalog } from "../catalog/index.js";
-import { confine, openStorage, type Storage, type StorageConfig } from "../storage/index.js";
+import {
+  confine,
+  makePrivate,
+  openStorage,
+  parseLocation,
+  type Storage,
+  type StorageConfig,
+} from "../storage/index.js";
 import type { LakeConfig } from "./config/load.js";
 
 export interface Lake {
@@ -24,8 +32,18 @@ export function storageConfig(config: LakeConfig): StorageConfig {
   return { s3: { endpoint, region, pathStyle }, folders: tableFolders(config) };
 }
 
-/** Opens the catalog, and touches neither the warehouse nor any source. */
+/** What Lake makes is private from the start. A folder that was made for it, or by an earlier Lake, may not be. */
+function keepOthersOut({ warehouse, cache, catalog }: LakeConfig, log: Log): void {
+  const location = parseLocation(warehouse);
+  const files = ["", "-wal", "-shm"].map((suffix) => catalog + suffix);
+  for (const path of [cache, ...(isAbsolute(catalog) ? files : [])]) makePrivate(path);
+  if (location.kind === "disk" && makePrivate(location.path))
+    log.info({}, `Only this account can read ${location.path} now. To share it, see "Files" in docs/security.md.`);
+}
+
+/** Opens the catalog, and reads neither the warehouse nor any source. */
 export async function openLake(config: LakeConfig, log: Log): Promise<Lake> {
+  keepOthersOut(config, log);
   const unconfinedStorage = openStorage({ s3: storageConfig(config).s3 });
   const storage = confine(unconfinedStorage, tableFolders(config));
   const catalog = await openCatalog({

@@ -1,3 +1,4 @@
+export * from "./columns.js";
 export { Connection, pinServer, roleIn } from "./connection.js";
 export { type CopiedColumn, type CopiedRows, CopyDecoder, copyRows, type RowChoice } from "./copy-rows.js";
 export { sqlState } from "./errors.js";

@@ -78,7 +78,7 @@ export class KeyFolder {
     const path = join(this.folder, `${key}-${randomBytes(8).toString("hex")}.keys`);
     const sorted = sortEntries(entries);
     try {
-      await mkdir(this.folder, { recursive: true });
+      await mkdir(this.folder, { recursive: true, mode: 0o700 });
       this.pieces.set(path, await Piece.write(path, spans, sorted));
     } catch (error) {
       throw new LakeError("unavailable", `Cannot write the key index in ${this.folder}: ${messageOf(error)}`, {

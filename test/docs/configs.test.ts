@@ -8,12 +8,16 @@ const schema = JSON.parse(textOf("dist/lake.schema.json"));
 const isValid = new Ajv({ allowUnionTypes: true }).compile(schema);
 
 const PROMETHEUS = /^(scrape_configs|groups):/;
-const starter = starterConfig(starterSource(undefined), ["public", "billing"]);
+const starter = starterConfig(starterSource(undefined), [
+  { schema: "public", name: "users", columns: [{ name: "password", type: "text", inKey: false }] },
+  { schema: "billing", name: "ledger", columns: [{ name: "id", type: "integer", inKey: true }] },
+]);
 
 const configs = [
   ...PAGES.flatMap((page) => examples(page, "yaml").flatMap((text) => (PROMETHEUS.test(text) ? [] : [[page, text]]))),
   ["docker/lake.yaml", textOf("docker/lake.yaml")],
   ["lake init", starter],
+  ["lake init, with no source to read", starterConfig(starterSource(undefined), undefined)],
   ["lake init, with its suggestions taken", starter.replace(/^( *)# (?=- |s3:)/gm, "$1")],
   ["an empty file", ""],
   ["empty headings", "server:\ns3:\nmirrors:"],

@@ -134,7 +134,9 @@ describe("a file reads the same when saved", () => {
 });
 
 test.each([SOURCE, "postgres://db/shop?password=hunter2"])("the starter file leaves the password of %s out", (url) => {
-  const text = starterConfig(starterSource(url), ["public", "billing", "a\nb"]);
+  const columns = [{ name: "id", type: "integer", inKey: true }];
+  const tables = ["public", "billing", "a\nb"].map((schema) => ({ schema, name: "t", columns }));
+  const text = starterConfig(starterSource(url), tables);
   expect(text).not.toContain("hunter2");
   expect(text).toContain('# - "billing.*"');
   expect(parse(text, { DATABASE_URL: url }).mirrors.get("app")).toMatchObject({

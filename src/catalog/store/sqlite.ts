@@ -1,4 +1,4 @@
-import { mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import Sqlite from "better-sqlite3";
 import {
@@ -92,7 +92,9 @@ class FileDriver implements Driver, DatabaseConnection {
 }
 
 export function openSqlite(path: string): Engine {
-  mkdirSync(dirname(path), { recursive: true });
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  // SQLite would make a file that everyone can read. It gives its log the rights of this one.
+  if (!existsSync(path)) writeFileSync(path, "", { flag: "a", mode: 0o600 });
   const driver = new FileDriver(new Sqlite(path, { timeout: 0 }));
   return {
     sql: new Kysely<Rows>({

@@ -18,7 +18,7 @@ async function randomAccess(input: InputFile, scratchDir: string): Promise<ByteS
       read: (offset, length) => input.readStored(offset, length),
       close: async () => undefined,
     };
-  await mkdir(scratchDir, { recursive: true });
+  await mkdir(scratchDir, { recursive: true, mode: 0o700 });
   const path = join(scratchDir, `${randomUUID()}.parquet`);
   const file = await open(path, "wx+", 0o600);
   try {

@@ -1,4 +1,4 @@
-import { randomUUID } from "node:crypto";
+import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir, totalmem } from "node:os";
 import { join } from "node:path";
 import type {
@@ -50,9 +50,16 @@ export class Engine {
   private readonly instance: Instance;
   private readonly connection: DuckDBConnection;
   private readonly signal: AbortSignal | undefined;
+  private readonly spillFolder: string;
   private readonly watch: NodeJS.Timeout | undefined;
 
-  private constructor(instance: Instance, connection: DuckDBConnection, signal: AbortSignal | undefined) {
+  private constructor(
+    instance: Instance,
+    connection: DuckDBConnection,
+    spillFolder: string,
+    signal: AbortSignal | undefined,
+  ) {
+    this.spillFolder = spillFolder;
     this.instance = instance;
     this.connection = connection;
     this.signal = signal;
@@ -62,16 +69,18 @@ export class Engine {
 
   static async open({ timeZone, memoryBytes, spillBytes, threads, signal }: EngineOptions): Promise<Engine> {
     const machineBytes = Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
+    // In a folder of DuckDB's own making, every account could read the rows that spill.
+    const spillFolder = mkdtempSync(join(tmpdir(), "lake-sql-"));
     const instance = await DuckDBInstance.create(":memory:", {
       autoinstall_known_extensions: "false",
       autoload_known_extensions: "false",
       allow_persistent_secrets: "false",
       memory_limit: `${Math.floor(memoryBytes ?? machineBytes / 2)}B`,
-      temp_directory: join(tmpdir(), `lake-sql-${randomUUID()}`),
+      temp_directory: spillFolder,
       ...(spillBytes !== undefined && { max_temp_directory_size: `${Math.floor(spillBytes)}B` }),
       ...(threads !== undefined && { threads: String(threads) }),
     });
-    const engine = new Engine(instance, await instance.connect(), signal);
+    const engine = new Engine(instance, await instance.connect(), spillFolder, signal);
     try {
       await engine.run(`SET errors_as_json = true; SET TimeZone = ${quoteString(timeZone)}; BEGIN`);
       return engine;
@@ -141,6 +150,7 @@ export class Engine {
     clearInterval(this.watch);
     this.connection.closeSync();
     this.instance.closeSync();
+    rmSync(this.spillFolder, { recursive: true, force: true });
   }
 
   private async prepare(query: SqlText): Promise<DuckDBPreparedStatement> {
