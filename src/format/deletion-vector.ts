@@ -1,4 +1,4 @@
-import zlib from "node:zlib";
+import { crc32 } from "node:zlib";
 import { LakeError } from "../base/index.js";
 import { CHUNK_ROWS } from "./row-set.js";
 import { asBuffer } from "./scalar.js";
@@ -12,11 +12,6 @@ const COOKIE_WITH_RUNS = 12347;
 /** A container of more values than this is a bitmap. */
 const MAX_ARRAY_VALUES = 4096;
 const BITMAP_BYTES = CHUNK_ROWS / 8;
-
-/** Node before 20.15 has no `crc32`, but ends each gzip stream with one. */
-function crc32(bytes: Uint8Array): number {
-  return zlib.crc32?.(bytes) ?? zlib.gzipSync(bytes, { level: 0 }).subarray(-8).readUInt32LE();
-}
 
 function encodeRoaring(positions: Uint32Array): Buffer {
   const containers: Uint32Array[] = [];

@@ -37,11 +37,8 @@ export function writeFooter(schema: SchemaElement[], rowGroups: RowGroup[], rowC
   writeMetadata(writer, metadata as Parameters<typeof writeMetadata>[1], Number.POSITIVE_INFINITY);
   writer.appendBytes(MAGIC);
   const bytes = writer.getBytes();
-  const checksum = checksumOf(bytes.subarray(SEAL_BYTES));
-  if (checksum !== undefined) {
-    viewOf(bytes).setInt32(0, SEAL_MARK);
-    viewOf(bytes).setInt32(4, checksum, true);
-  }
+  viewOf(bytes).setInt32(0, SEAL_MARK);
+  viewOf(bytes).setInt32(4, checksumOf(bytes.subarray(SEAL_BYTES)), true);
   return bytes;
 }
 
