@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
+import { LRUCache } from "lru-cache";
 import { isLakeError, mapConcurrently } from "../base/index.js";
 import { stringifyTableMetadata, type TableMetadata } from "../format/index.js";
-import { BoundedCache, SharedRuns } from "./bounded-cache.js";
 import type { Page, PageRequest, Projection, ResolvedTable, ServedTable } from "./catalog.js";
 import type { StoredTable } from "./commit.js";
 import {
@@ -14,12 +14,14 @@ import {
 } from "./metadata-files.js";
 import { displayName, MissingError, type Namespace, type TableName } from "./names.js";
 import { projectionsOf, projectTable, readingsOf, suffixOf } from "./rules/projection.js";
+import { SharedRuns } from "./shared-runs.js";
 import type { Entries, Entry } from "./store/entries.js";
 import { readPage } from "./store/paging.js";
 
 /** Under a table's folder. Spark's orphan removal passes over a name with a leading underscore, and so must Lake's. */
 export const PROJECTIONS_FOLDER = "metadata/_projections";
 
+const REMEMBERED_SWEEPS = 10_000;
 const CACHE_BYTES = 16 * 1024 * 1024;
 /** Outdated projection files are looked for at every so many of a table's commits that anyone loads. */
 const SWEEP_EVERY = 20;
@@ -45,9 +47,9 @@ export function storedTable({ entry, file }: Found): StoredTable {
 
 /** From names to tables, and to the projections of tables. */
 export class TableLookup {
-  private readonly projected = new BoundedCache<ProjectedFile>(CACHE_BYTES);
+  private readonly projected = new LRUCache<string, ProjectedFile>({ maxSize: CACHE_BYTES });
   private readonly writes = new SharedRuns<ProjectedFile | undefined>();
-  private readonly sweptAt = new BoundedCache<number>(CACHE_BYTES / 16);
+  private readonly sweptAt = new LRUCache<string, number>({ max: REMEMBERED_SWEEPS });
 
   constructor(
     private readonly entries: Entries,
@@ -100,7 +102,7 @@ export class TableLookup {
     if (projected?.source !== file.location) {
       projected = await this.writes.run(`${key} ${file.location}`, () => this.write(found, projection));
       if (!projected) throw new MissingError("table", displayName(name));
-      this.projected.set(key, projected, projected.json.length);
+      this.projected.set(key, projected, { size: Math.min(projected.json.length, CACHE_BYTES) });
     }
     const { metadataLocation, metadata, json } = projected;
     return { ...facts, metadataLocation, metadata, json };
@@ -149,7 +151,7 @@ export class TableLookup {
     await this.files.storage.write(metadataLocation, json);
     const oldestNeeded = number - file.metadata["metadata-log"].length;
     if (oldestNeeded >= (this.sweptAt.get(entry.uuid) ?? 0) + SWEEP_EVERY) {
-      this.sweptAt.set(entry.uuid, oldestNeeded, 100);
+      this.sweptAt.set(entry.uuid, oldestNeeded);
       await this.sweep(folder, oldestNeeded).catch(() => undefined);
     }
     return { source: file.location, metadataLocation, metadata, json };

@@ -1,13 +1,14 @@
 import { existsSync } from "node:fs";
 import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
+import { LRUCache } from "lru-cache";
 import { formatBytes, LakeError, type Log, mapConcurrently, messageOf } from "../base/index.js";
 import { parseTableMetadata, type TableMetadata } from "../format/index.js";
 import { parseLocation, type Storage } from "../storage/index.js";
-import { BoundedCache, SharedRuns } from "./bounded-cache.js";
 import { isInside } from "./locations.js";
 import type { TableState } from "./model.js";
 import { modelOf } from "./rules/draft.js";
+import { SharedRuns } from "./shared-runs.js";
 
 /** Counted as JSON. Parsed, it takes about four times as much. */
 const CACHE_BYTES = 48 * 1024 * 1024;
@@ -53,7 +54,7 @@ export class DamagedError extends LakeError {
 
 /** Metadata files never change, so each table's latest is parsed once and kept. */
 export class MetadataFiles {
-  private readonly latest = new BoundedCache<MetadataFile>(CACHE_BYTES);
+  private readonly latest = new LRUCache<string, MetadataFile>({ maxSize: CACHE_BYTES });
   private readonly reads = new SharedRuns<MetadataFile>();
 
   constructor(
@@ -70,7 +71,7 @@ export class MetadataFiles {
   }
 
   remember(uuid: string, file: MetadataFile): void {
-    this.latest.set(uuid, file, file.json.length);
+    this.latest.set(uuid, file, { size: Math.min(file.json.length, CACHE_BYTES) });
   }
 
   async read(location: string): Promise<MetadataFile> {

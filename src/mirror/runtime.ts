@@ -1,4 +1,5 @@
-import type { Limiter, WorkerPool } from "../base/index.js";
+import type { LimitFunction } from "p-limit";
+import type { WorkerPool } from "../base/index.js";
 import { keptFields, type Lease, type StateChange, type StoredTable } from "../catalog/index.js";
 import { currentSchema, currentSnapshot } from "../format/index.js";
 import { type ConnectionPool, type Lsn, sourceName } from "../postgres/index.js";
@@ -34,7 +35,7 @@ export interface Runtime extends Tenure {
   readonly appliers: WorkerPool<MirrorTasks>;
   readonly copiers: WorkerPool<MirrorTasks>;
   /** For tables that are held frozen, for ranges being read, and for tables that only have to be described. */
-  readonly turns: Readonly<Record<"tables" | "ranges" | "descriptions", Limiter>>;
+  readonly turns: Readonly<Record<"tables" | "ranges" | "descriptions", LimitFunction>>;
   /** Resolves once the position has been committed, and so all before it is in the tables or their spools. */
   passed(position: Lsn): Promise<void>;
   /** Something may have made a commit due. */

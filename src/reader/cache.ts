@@ -1,40 +1,24 @@
-interface Item {
-  readonly value: unknown;
-  readonly sizeBytes: number;
-}
+import { LRUCache } from "lru-cache";
 
 /** Drops what was used longest ago to stay within a budget. It keeps the newest item whatever its size. */
 export class Cache {
-  private readonly items = new Map<string, Item>();
-  private readonly budgetBytes: number;
-  private usedBytes = 0;
+  private readonly items: LRUCache<string, { readonly value: unknown }>;
 
   constructor(budgetBytes: number) {
-    this.budgetBytes = budgetBytes;
+    this.items = new LRUCache({ maxSize: Math.max(1, Math.floor(budgetBytes)) });
   }
 
   /** Each kind of value has keys of its own, which is what makes the cast right. */
   get<T>(key: string): T | undefined {
-    const item = this.items.get(key);
-    if (!item) return undefined;
-    this.items.delete(key);
-    this.items.set(key, item);
-    return item.value as T;
+    return this.items.get(key)?.value as T | undefined;
   }
 
   set<T>(key: string, value: T, sizeBytes: number): T {
-    this.delete(key);
-    this.usedBytes += sizeBytes;
-    for (const oldest of this.items.keys()) {
-      if (this.usedBytes <= this.budgetBytes) break;
-      this.delete(oldest);
-    }
-    this.items.set(key, { value, sizeBytes });
+    this.items.set(key, { value }, { size: Math.min(Math.ceil(sizeBytes) || 1, this.items.maxSize) });
     return value;
   }
 
   delete(key: string): void {
-    this.usedBytes -= this.items.get(key)?.sizeBytes ?? 0;
     this.items.delete(key);
   }
 

@@ -1,4 +1,5 @@
-import { childController, formatDuration, LakeError, Limiter } from "../../base/index.js";
+import pLimit, { type LimitFunction } from "p-limit";
+import { childController, formatDuration, LakeError } from "../../base/index.js";
 import type { SqlLimits, SqlResult } from "../../console/index.js";
 import type { Caller, SqlService } from "../../rest-api/index.js";
 import type { LakeConfig } from "../config/load.js";
@@ -12,7 +13,7 @@ const IDLE_MS = 60_000;
 export class SqlSandbox implements SqlService {
   readonly limits: SqlLimits;
   readonly #settings: SandboxSettings;
-  readonly #turns: Limiter;
+  readonly #turns: LimitFunction;
   readonly #closing = childController();
   /** With the timer that ends each. */
   readonly #idle = new Map<SandboxProcess, NodeJS.Timeout>();
@@ -22,7 +23,7 @@ export class SqlSandbox implements SqlService {
     const { timeout, memory, concurrency } = config.server.sql;
     this.limits = { timeoutMs: timeout, memoryBytes: memory };
     this.#settings = config;
-    this.#turns = new Limiter(concurrency);
+    this.#turns = pLimit(concurrency);
   }
 
   async run(request: Omit<Job, "caller">, caller: Caller, signal?: AbortSignal): Promise<SqlResult> {
@@ -31,7 +32,7 @@ export class SqlSandbox implements SqlService {
         fix: "Try again soon, or raise server.sql.concurrency.",
       });
     const stop = childController(this.#closing.signal, ...(signal ? [signal] : []));
-    const call = this.#turns.run(() => this.#runNow({ ...request, caller }, stop));
+    const call = this.#turns(() => this.#runNow({ ...request, caller }, stop));
     this.#calls.add(call);
     try {
       return await call;

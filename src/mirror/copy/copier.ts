@@ -249,7 +249,7 @@ export class Copier {
     const readRange = async (index: number): Promise<void> => {
       const { leaf, ...pages } = ranges[index]!;
       const onProgress = (rows: number): void => meter.add(index, rows);
-      const copied = await runtime.turns.ranges.run(() =>
+      const copied = await runtime.turns.ranges(() =>
         runtime.copiers.run(
           "copyRange",
           { ...this.leafRead(reading, frozen, leafOf(reading.shape, leaf)!), pages, replicaUrl },
@@ -280,7 +280,7 @@ export class Copier {
     const entries = runtime.spools.entries(this.oid);
     try {
       const parts = await mapConcurrently(reads, runtime.config.parallelCopies, (read) =>
-        runtime.turns.ranges.run(() => runtime.copiers.run("copyTouched", { ...read, entries, span }, { signal })),
+        runtime.turns.ranges(() => runtime.copiers.run("copyTouched", { ...read, entries, span }, { signal })),
       );
       return mergeCopies(parts);
     } catch (error) {

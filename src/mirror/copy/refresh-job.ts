@@ -107,7 +107,7 @@ export class RefreshJob {
     for (let attempt = 0; ; attempt++) {
       try {
         const turn = this.copier.need.leaves.length === 0 ? turns.descriptions : turns.tables;
-        return await turn.run(() => this.copier.attempt(signal));
+        return await turn(() => this.copier.attempt(signal));
       } catch (error) {
         if (signal.aborted || !isLakeError(error, "conflict")) throw error;
         const level = attempt === ATTEMPTS_BEFORE_WARNING ? "warn" : "debug";

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { mkdir, rm } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
+import pLimit from "p-limit";
 import {
   backoffMs,
   childController,
@@ -9,7 +10,6 @@ import {
   formatDuration,
   isLakeError,
   LakeError,
-  Limiter,
   sleep,
   WorkerPool,
 } from "../../base/index.js";
@@ -80,9 +80,9 @@ async function runSession(
     const rejectsLocation = await ensureSystemTable(catalog, REJECTS);
     for (const table of [SCHEMA_CHANGES, COMMITS]) await ensureSystemTable(catalog, table);
     const turns = {
-      tables: new Limiter(config.parallelCopies + 2),
-      ranges: new Limiter(config.parallelCopies),
-      descriptions: new Limiter(4),
+      tables: pLimit(config.parallelCopies + 2),
+      ranges: pLimit(config.parallelCopies),
+      descriptions: pLimit(4),
     };
     const io = new TableIO({ storage, cacheDir, memoryBytes: memoryBytes * MAIN_SHARE });
     const fail = (error: unknown): void => controller.abort(error);

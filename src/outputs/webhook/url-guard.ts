@@ -1,31 +1,19 @@
 import { lookup } from "node:dns";
-import { BlockList, isIP, type LookupFunction } from "node:net";
+import { isIP, type LookupFunction } from "node:net";
+import ipaddr from "ipaddr.js";
 import { LakeError } from "../../base/index.js";
 import { httpUrl } from "../http-client.js";
 
 const MAX_URL_LENGTH = 2000;
 const ALLOW_IT = "If the host is yours, add it to subscriptions.allowed_hosts in lake.yaml.";
 
-function rangesOf(family: "ipv4" | "ipv6", ranges: string): BlockList {
-  const list = new BlockList();
-  for (const [address, bits] of ranges.split(/\s+/).map((range) => range.split("/")))
-    list.addSubnet(address!, Number(bits), family);
-  return list;
-}
+/** Forms that wrap an IPv4 address lie outside this range, except the tunnels, which have ranges of their own. */
+const GLOBAL_V6 = ipaddr.parseCIDR("2000::/3");
 
-/** Private, shared, loopback, link-local, multicast and reserved addresses, and those for examples. */
-const NOT_PUBLIC_V4 = rangesOf(
-  "ipv4",
-  `0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 192.0.2.0/24
-   192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 224.0.0.0/3`,
-);
-/** Forms that wrap an IPv4 address lie outside this range, except the tunnels among the following. */
-const GLOBAL_V6 = rangesOf("ipv6", "2000::/3");
-const NOT_PUBLIC_V6 = rangesOf("ipv6", "2001::/23 2001:db8::/32 2002::/16 3fff::/20");
-
-function isPublic(address: string): boolean {
-  if (isIP(address) === 4) return !NOT_PUBLIC_V4.check(address, "ipv4");
-  return GLOBAL_V6.check(address, "ipv6") && !NOT_PUBLIC_V6.check(address, "ipv6");
+/** "unicast" is what remains without the private, shared, loopback, link-local, multicast and reserved addresses. */
+function isPublic(text: string): boolean {
+  const address = ipaddr.parse(text);
+  return address.range() === "unicast" && (address.kind() === "ipv4" || address.match(GLOBAL_V6));
 }
 
 function notPublic(host: string): LakeError {

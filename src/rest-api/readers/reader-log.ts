@@ -1,4 +1,5 @@
-import { explain, isLakeError, LakeError, Limiter, type Log, retry } from "../../base/index.js";
+import pLimit from "p-limit";
+import { explain, isLakeError, LakeError, type Log, retry } from "../../base/index.js";
 import { type Catalog, type ResolvedTable, type StateChange, suffixOf } from "../../catalog/index.js";
 import type { Reader } from "../../console/index.js";
 import type { Call } from "../http/route.js";
@@ -24,7 +25,7 @@ export class ReaderLog {
   #timer: NodeJS.Timeout | undefined;
   #sweptAtMs = 0;
   /** While a batch is being saved, it is neither here nor surely in the catalog. */
-  readonly #turns = new Limiter(1);
+  readonly #turns = pLimit(1);
 
   constructor(
     private readonly catalog: Catalog,
@@ -47,7 +48,7 @@ export class ReaderLog {
 
   /** Latest first. Other servers' loads show once they have saved them. */
   readersOf(uuid: string): Promise<Reader[]> {
-    return this.#turns.run(async () => {
+    return this.#turns(async () => {
       const saved = parseReaders(await this.catalog.readState(READERS_PREFIX + uuid));
       if (!saved)
         throw new LakeError("failed", "This table's readers are stored in the format of a later release.", {
@@ -79,7 +80,7 @@ export class ReaderLog {
 
   /** Never rejects: what could not be saved waits for the next time. */
   #save(): Promise<void> {
-    return this.#turns.run(async () => {
+    return this.#turns(async () => {
       const batch = [...this.#unsaved.values()];
       clearTimeout(this.#timer);
       [this.#unsaved, this.#timer] = [new Map(), undefined];
