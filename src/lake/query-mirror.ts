@@ -27,17 +27,20 @@ function statusOf(name: string, condition: QueryCondition): MirrorStatus {
   const { tallies, error } = condition;
   const [state, table, problems] = [stateOf(condition), displayName(condition.table), problemsOf(name, condition)];
   const completeAtMs = condition.isCopying ? undefined : condition.completeAtMs;
+  const lagSeconds = completeAtMs && Math.round(Math.max(0, Date.now() - completeAtMs) / 100) / 10;
   return {
     name,
     state,
     healthy: problems.length === 0,
     problems,
     position: undefined,
-    lagSeconds: completeAtMs && Math.round(Math.max(0, Date.now() - completeAtMs) / 100) / 10,
+    lagSeconds,
     lagBytes: undefined,
     slot: undefined,
     slotBytes: undefined,
-    tables: [{ name: table, state: state === "copying" ? state : "streaming", reason: undefined, copy: undefined }],
+    tables: [
+      { name: table, state: state === "copying" ? state : "streaming", reason: undefined, lagSeconds, copy: undefined },
+    ],
     warnings: tallies.map((tally) => `${table}.${describeTally(tally)}`),
     lastError: error,
   };

@@ -84,6 +84,7 @@ export interface TableStatus {
   readonly state: "streaming" | "copying" | "held" | "stopped";
   /** Why it is being copied, or why it stopped and what to do. */
   readonly reason: string | undefined;
+  readonly lagSeconds: number | undefined;
   readonly copy: CopyProgress | undefined;
 }
 

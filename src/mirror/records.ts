@@ -1,6 +1,6 @@
-import { LakeError } from "../base/index.js";
+import { LakeError, type Problem } from "../base/index.js";
 import type { Catalog, StateChange, TableName } from "../catalog/index.js";
-import type { Shape, SourceName } from "../postgres/index.js";
+import type { Shape, SourceName, TransactionMark } from "../postgres/index.js";
 import type { ColumnTally } from "../system-tables/index.js";
 import type { CopyProgress } from "./api.js";
 import { type Format1State, migrateTableRecord } from "./model/format-1.js";
@@ -16,6 +16,8 @@ export interface SourceRecord {
   /** Also the name of the publication. */
   readonly slot: string;
   readonly identity: string;
+  /** The publication as Lake made it. Changes may have been lost if it is any other. */
+  readonly publicationStamp?: string | undefined;
   /** False until the slot exists and a position is stored. */
   readonly ready: boolean;
   /** What the names in `tables:` were first seen to mean, so that they follow renames. */
@@ -40,8 +42,8 @@ export interface NameBinding {
 /** Written with every commit. It is all that `lake wait` has to read. */
 export interface Progress {
   readonly position: string;
-  /** When the last transaction before the position committed. */
-  readonly asOfMs: number;
+  /** The last transaction that the stream brought before the position. */
+  readonly last?: TransactionMark | undefined;
   /** All tables have been held against the source's catalog as it was at this position or later. */
   readonly reconciled: string;
   /** The tables that are not at the position. */
@@ -51,13 +53,16 @@ export interface Progress {
 /** What the running process says of itself, for `lake status`. It is written apart from commits. */
 export interface Health {
   readonly copies?: readonly (CopyProgress & { readonly oid: number })[];
-  /** When the oldest change that is not in the lake yet committed in the source. */
-  readonly behindSinceMs?: number | undefined;
-  /** Why the last session ended, until the next is under way. */
-  readonly error?: string;
+  /** What it cannot go on without. */
+  readonly waiting?: Problem | undefined;
   /** Answers `lake pause`, once the session has ended. */
   readonly pausedSinceMs?: number;
 }
+
+/** The key of a Freshness. */
+export const FRESHNESS = "health/freshness";
+/** The key of the Problem that ended a session. Only a commit which shows that it has passed removes it. */
+export const FAULT = "health/fault";
 
 export interface TableRecord {
   readonly oid: number;

@@ -65,8 +65,8 @@ export async function listTables(db: Connection): Promise<{ tables: ListedTable[
 
 /** Tables that no longer exist are left out. */
 export async function describeTables(db: Connection, oids: readonly number[]): Promise<Map<number, Shape>> {
-  const rows = oids.length > 0 ? await db.prepared<{ shape: Shape }>("describe", [oids]) : [];
-  return new Map(rows.map(({ shape }) => [shape.oid, shape]));
+  const rows = oids.length > 0 ? await db.prepared<{ json: Buffer }>("shapes", [oids]) : [];
+  return new Map(rows.map(({ json }) => JSON.parse(json.toString()) as Shape).map((shape) => [shape.oid, shape]));
 }
 
 /** Locks the tables, briefly unless in a transaction. */
@@ -96,4 +96,14 @@ export async function replayedPosition(db: Connection): Promise<Lsn> {
 
 export function currentSnapshot(db: Connection): Promise<SourceSnapshot> {
   return db.value("SELECT pg_current_snapshot()::text");
+}
+
+/** Their process IDs. With `among`, no other session of psql counts. */
+export function restoringSessions(db: Connection, among?: readonly number[]): Promise<number[]> {
+  return db.value(sqlFile("restores"), [among]);
+}
+
+/** The process IDs of the sessions that a new slot has to wait for. */
+export function writingSessions(db: Connection): Promise<number[]> {
+  return db.value("SELECT coalesce(array_agg(pid), '{}') FROM pg_stat_activity WHERE backend_xid IS NOT NULL");
 }

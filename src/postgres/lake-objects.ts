@@ -3,7 +3,7 @@ import type { Connection } from "./connection.js";
 import { sqlState } from "./errors.js";
 import { quoteName, sqlFile } from "./sql-file.js";
 
-const OBJECTS_FORMAT = 1;
+const OBJECTS_FORMAT = 2;
 const INSUFFICIENT_PRIVILEGE = "42501";
 /** Mirrors of one database share the schema `_lake`, and take turns to change it. The number spells "lake". */
 const TAKE_TURN = "SELECT pg_advisory_xact_lock(1818323813)";
@@ -12,20 +12,26 @@ const LAKE_PUBLICATION = "pubname ~ '^lake_.*_[0-9a-f]{8}$'";
 
 /** The schema `_lake` in the source, as Lake's role sees it. */
 export interface LakeObjects {
-  readonly comment: string | null;
+  readonly format: number;
   readonly owned: boolean;
   readonly hasTriggers: boolean;
   readonly triggersOn: boolean;
   readonly usable: boolean;
   readonly keyReadable: boolean;
+  readonly keyEmpty: boolean;
 }
 
 export async function inspectObjects(db: Connection): Promise<LakeObjects | undefined> {
   const [objects] = await db.query<LakeObjects>(sqlFile("objects"));
-  if (objects && Number(/^Objects of Lake, format (\d+)/.exec(objects.comment ?? "")?.[1]) > OBJECTS_FORMAT) {
+  if (objects && objects.format > OBJECTS_FORMAT) {
     throw new LakeError("failed", `The schema _lake at ${db.place} belongs to a newer Lake.`, { fix: "Upgrade Lake." });
   }
   return objects;
+}
+
+/** Whether they are an older Lake's, or came from a dump without their key. They work, but not as well. */
+export function needsRepair({ format, keyEmpty }: LakeObjects): boolean {
+  return format < OBJECTS_FORMAT || keyEmpty;
 }
 
 export function grantsSql(role: string, withKey = true): string {
@@ -69,6 +75,11 @@ export function installObjects(db: Connection): Promise<void> {
   return patiently(db, async () => {
     await db.query(TAKE_TURN);
     const objects = await inspectObjects(db);
+    if (objects?.owned && objects.usable && needsRepair(objects)) {
+      // In place, since the log may still hold notices that were signed with this key.
+      await db.query(sqlFile("identities") + (objects.hasTriggers ? sqlFile("trigger-functions") : ""));
+      if (objects.keyEmpty) await db.query("REFRESH MATERIALIZED VIEW _lake.signing_key");
+    }
     if (objects?.hasTriggers || (await tryInstallingTriggers(db)) || objects?.usable) return;
     await db.query(sqlFile("schema"));
   });
@@ -89,7 +100,9 @@ export async function mayInstallTriggers(db: Connection): Promise<boolean> {
 
 export async function readSigningKey(db: Connection): Promise<Uint8Array | undefined> {
   const objects = await inspectObjects(db);
-  return objects?.usable && objects.keyReadable ? db.value<Buffer>("SELECT key FROM _lake.signing_key") : undefined;
+  return objects?.usable && objects.keyReadable && !objects.keyEmpty
+    ? db.value<Buffer>("SELECT key FROM _lake.signing_key")
+    : undefined;
 }
 
 /** Tables that have REPLICA IDENTITY FULL because of Lake. */

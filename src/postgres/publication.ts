@@ -1,9 +1,10 @@
+import { randomUUID } from "node:crypto";
 import { LakeError } from "../base/index.js";
 import type { Connection } from "./connection.js";
 import { describeTables } from "./inspection.js";
 import { fitIdentities, patiently } from "./lake-objects.js";
 import { type Shape, sourceName } from "./shape.js";
-import { quoteName } from "./sql-file.js";
+import { quoteName, sqlFile } from "./sql-file.js";
 
 const STREAMS_GENERATED_COLUMNS = 180000;
 /** By major version, the first release whose decoder is sure to notice a table published beside an open transaction. */
@@ -14,25 +15,58 @@ const NOTICES_NEW_TABLES = new Map([
   [17, 170006],
 ]);
 
-export function publicationExists(db: Connection, name: string): Promise<boolean> {
-  return db.value("SELECT EXISTS (SELECT FROM pg_publication WHERE pubname = $1)", [name]);
+export interface Publication {
+  /** As in a probe. */
+  readonly stamp: string;
+  /** Its options let every change through. */
+  readonly isComplete: boolean;
+}
+
+export async function inspectPublication(db: Connection, name: string): Promise<Publication | undefined> {
+  const [publication] = await db.query<Publication>(
+    `SELECT oid || ':' || xmin::text AS stamp,
+            pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot AND NOT puballtables
+              AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's' AS "isComplete"
+     FROM pg_publication p WHERE pubname = $1`,
+    [name],
+  );
+  return publication;
 }
 
 /** Changes of partitions come under their own oids, because through the root a TRUNCATE of one would not come at all. */
-export async function ensurePublication(db: Connection, name: string, version: number): Promise<void> {
+export async function createPublication(db: Connection, name: string, version: number): Promise<void> {
   const generated = version >= STREAMS_GENERATED_COLUMNS ? ", publish_generated_columns = stored" : "";
   const options = `(publish = 'insert, update, delete, truncate', publish_via_partition_root = false${generated})`;
-  const exists = await publicationExists(db, name);
-  await db.query(`${exists ? "ALTER" : "CREATE"} PUBLICATION ${quoteName(name)} ${exists ? "SET" : "WITH"} ${options}`);
+  await db.query(`CREATE PUBLICATION ${quoteName(name)} WITH ${options}`);
 }
 
-/** Whether this release can go on ignoring a newly published table until its publication changes once more. */
+/** Whether this release can go on ignoring a newly published table until some publication changes once more. */
 export function needsSecondNudge(version: number): boolean {
   return version < (NOTICES_NEW_TABLES.get(Math.floor(version / 10000)) ?? 0);
 }
 
+/** Has decoders forget what they know of publications. Altering the mirror's own would look like somebody else's doing. */
+export async function nudgeDecoders(db: Connection): Promise<void> {
+  const name = quoteName(`lake nudge ${randomUUID()}`);
+  await db.query(`CREATE PUBLICATION ${name}; DROP PUBLICATION ${name}`);
+}
+
+/** Of these tables, each with its row of pg_publication_rel, the ones that still exist and no longer have that row. */
+export function lapsedMembers(db: Connection, members: ReadonlyMap<number, number | undefined>): Promise<number[]> {
+  return db.value(
+    `SELECT coalesce(array_agg(relation::int8::float8), '{}') FROM unnest($1::oid[], $2::oid[]) known(relation, member)
+     WHERE EXISTS (SELECT FROM pg_class WHERE oid = relation) AND NOT EXISTS (SELECT FROM pg_publication_rel WHERE oid = member)`,
+    [[...members.keys()], [...members.values()]],
+  );
+}
+
+/** Of these tables, the ones whose updates would fail under REPLICA IDENTITY FULL. */
+export function tablesUnfitForFull(db: Connection, leaves: readonly number[]): Promise<number[]> {
+  return db.value(sqlFile("narrowed-tables"), [leaves]);
+}
+
 export async function dropPublication(db: Connection, name: string): Promise<boolean> {
-  const exists = await publicationExists(db, name);
+  const exists = (await inspectPublication(db, name)) !== undefined;
   if (exists) await patiently(db, () => db.query(`DROP PUBLICATION ${quoteName(name)}`));
   return exists;
 }
@@ -47,33 +81,41 @@ export async function publishedTables(db: Connection, name: string): Promise<num
 
 /**
  * Publishes the table and gives it a replica identity, in one transaction so that its updates never fail in between.
- * With `wholeRows` that is FULL. Returns its shape afterwards, or undefined if it is gone.
+ * With `wantsWholeRows` that is FULL, if it can be. Returns its shape afterwards, or undefined if it is gone.
  */
 export function publish(
   db: Connection,
   name: string,
   oid: number,
-  wholeRows: boolean,
+  wantsWholeRows: boolean,
   signal: AbortSignal,
 ): Promise<Shape | undefined> {
   const describe = async (): Promise<Shape | undefined> => (await describeTables(db, [oid])).get(oid);
   const action = async (): Promise<Shape | undefined> => {
     const before = await describe();
     if (!before || before.kind === "partition") return undefined;
-    if (!before.memberships?.[name]) {
-      await db.query(`ALTER PUBLICATION ${quoteName(name)} ADD TABLE ONLY ${quoteName(before.schema, before.name)}`);
+    // The function in the source knows this too, unless an administrator installed it for an older Lake.
+    const wholeRows = wantsWholeRows && (await tablesUnfitForFull(db, leavesOf(before))).length === 0;
+    const [member, table] = [before.memberships?.[name], `TABLE ONLY ${quoteName(before.schema, before.name)}`];
+    const isNarrowed = await db.value<boolean>(
+      `SELECT EXISTS (SELECT FROM pg_publication_rel member WHERE oid = $1 AND jsonb_strip_nulls(to_jsonb(member)) ?| '{prqual,prattrs}')`,
+      [member],
+    );
+    if (isNarrowed) await db.query(`ALTER PUBLICATION ${quoteName(name)} DROP ${table}`);
+    if (!member || isNarrowed) {
+      await db.query(`ALTER PUBLICATION ${quoteName(name)} ADD ${table}`);
       // The name may have passed to another table, and partitions may have come, while this waited for its lock.
       const locked = await describe();
       if (!locked?.memberships?.[name]) throw new LakeError("conflict", `${sourceName(before)} was renamed meanwhile.`);
       await fitIdentities(db, leavesOf(locked), locked.memberships[name], wholeRows);
-    } else await fitIdentities(db, leavesOf(before), before.memberships[name], wholeRows);
+    } else await fitIdentities(db, leavesOf(before), member, wholeRows);
     const after = await describe();
     if (after && !after.memberships?.[name]) {
       throw new LakeError(
         "failed",
-        "It has a virtual generated column, so REPLICA IDENTITY FULL would make its updates fail.",
+        "It has no key that Postgres streams, and under REPLICA IDENTITY FULL its updates would fail, because of a virtual generated column or another publication's column list.",
         {
-          fix: "Give it a primary key and no where:, or leave it out.",
+          fix: "Give it a primary key of ordinary columns, or leave it out.",
         },
       );
     }

@@ -7,6 +7,8 @@ import { CopyWire } from "./wire.js";
 const [WAL_DATA, KEEPALIVE, STATUS] = Buffer.from("wkr");
 const WAL_DATA_HEADER_BYTES = 25;
 const STATUS_INTERVAL_MS = 2000;
+/** While it decodes a long transaction, Postgres reads a status only after half of this. The server's own may be any. */
+const SENDER_TIMEOUT = "30s";
 /**
  * Postgres sends each change by itself. A reader that keeps up is woken for each, which costs both sides more than the
  * change does; resting after a turn of the event loop that brought little lets them gather.
@@ -22,28 +24,43 @@ export interface StreamListener {
   reached(lsn: Lsn): void;
 }
 
-/** A logical replication stream. It confirms to Postgres only what `acknowledge` has been told. */
+export interface StreamStart {
+  /** Its publication has the same name. */
+  readonly slot: string;
+  readonly from: Lsn;
+  /** Text comes as the database stores it, since one value that has no UTF-8 form would end the stream for good. */
+  readonly unconverted: boolean;
+}
+
+/**
+ * A logical replication stream. Its status gives what it has received, and no flush position. Without one, Postgres never
+ * takes it for a synchronous standby, and a shutdown waits only until all has been received.
+ */
 export class ReplicationStream {
   /** Never resolves: a stream ends by a failure, or by `close`. */
   readonly failed: Promise<never>;
   private readonly db: Connection;
   private readonly wire: CopyWire;
   private readonly timer: NodeJS.Timeout;
-  private acknowledged: Lsn;
+  private received: Lsn;
   private heardAtMs = Date.now();
   private held = false;
   private resting = false;
   private turnBytes = 0;
   private bytesSinceRest = 0;
 
-  private constructor(db: Connection, slot: string, from: Lsn, listener: StreamListener) {
+  private constructor(db: Connection, { slot, from }: StreamStart, listener: StreamListener) {
     this.db = db;
-    this.acknowledged = from;
+    this.received = from;
     const options = `proto_version '1', publication_names ${quoteText(slot)}, messages 'true'`;
     this.wire = new CopyWire(db, `START_REPLICATION SLOT ${quoteName(slot)} LOGICAL ${formatLsn(from)} (${options})`, {
       data: (bytes, start, end) => {
         if (bytes[start] === WAL_DATA) listener.message(bytes, start + WAL_DATA_HEADER_BYTES, end);
-        else if (bytes[start] === KEEPALIVE) listener.reached(bytes.readBigUInt64BE(start + 1));
+        else if (bytes[start] === KEEPALIVE) {
+          this.received = bytes.readBigUInt64BE(start + 1);
+          listener.reached(this.received);
+          if (bytes[end - 1] === 1) this.sendStatus(0n, false);
+        }
       },
       drained: (readBytes) => this.count(readBytes),
     });
@@ -56,21 +73,31 @@ export class ReplicationStream {
     this.failed.catch(() => undefined);
   }
 
-  /** The slot's publication has the slot's name. */
-  static async open(url: string, slot: string, from: Lsn, listener: StreamListener): Promise<ReplicationStream> {
+  static async open(url: string, start: StreamStart, listener: StreamListener): Promise<ReplicationStream> {
     const db = await Connection.open(url, { replication: true });
-    await db.query("SET lock_timeout = 0");
-    return new ReplicationStream(db, slot, from, listener);
+    const encoding = start.unconverted ? "SQL_ASCII" : "UTF8";
+    await db.query(
+      `SET lock_timeout = 0; SET wal_sender_timeout = '${SENDER_TIMEOUT}'; SET client_encoding = '${encoding}'`,
+    );
+    return new ReplicationStream(db, start, listener);
   }
 
-  /** Lets Postgres discard the log before this position. Call it only once the position is stored. */
-  acknowledge(lsn: Lsn): void {
-    this.acknowledged = lsn;
-    this.sendStatus(false);
+  /** Since Postgres last sent anything, though it is asked to every few seconds. */
+  get silentMs(): number {
+    return this.held ? 0 : Date.now() - this.heardAtMs;
+  }
+
+  /** Moves the slot, which only a flush position does, and takes that back at once. */
+  confirm(position: Lsn): void {
+    this.db.socket.cork();
+    this.sendStatus(position, false);
+    this.sendStatus(0n, false);
+    this.db.socket.uncork();
   }
 
   /** Stops reading, so that Postgres waits, or goes on. */
   hold(held: boolean): void {
+    if (this.held) this.heardAtMs = Date.now();
     this.held = held;
     this.flow();
   }
@@ -115,17 +142,16 @@ export class ReplicationStream {
     else this.db.socket.resume();
   }
 
-  /** Postgres answers each status message, also while it decodes a long transaction. */
   private keepAlive(): void {
-    if (this.held) this.heardAtMs = Date.now();
-    if (Date.now() - this.heardAtMs > SILENCE_LIMIT_MS) this.db.cut();
-    else this.sendStatus(true);
+    if (this.silentMs > SILENCE_LIMIT_MS) this.db.cut();
+    else this.sendStatus(0n, true);
   }
 
-  private sendStatus(wantsReply: boolean): void {
+  private sendStatus(flushed: Lsn, wantsReply: boolean): void {
     const status = Buffer.alloc(34);
     status[0] = STATUS!;
-    for (const at of [1, 9, 17]) status.writeBigUInt64BE(this.acknowledged, at);
+    status.writeBigUInt64BE(this.received, 1);
+    status.writeBigUInt64BE(flushed, 9);
     status.writeBigInt64BE(BigInt(Date.now() - Date.UTC(2000, 0, 1)) * 1000n, 25);
     status[33] = Number(wantsReply);
     this.wire.send(status);

@@ -1,6 +1,6 @@
 import { isLakeError, retry } from "../base/index.js";
 import { Connection } from "./connection.js";
-import { type Lsn, parseLsn } from "./position.js";
+import { formatLsn, type Lsn, parseLsn } from "./position.js";
 import { sqlFile } from "./sql-file.js";
 
 export interface Slot {
@@ -66,4 +66,13 @@ export function dropSlot(db: Connection, name: string): Promise<boolean> {
     );
     return dropped.length > 0;
   });
+}
+
+/** Confirms a position to a slot that nobody is reading. */
+export async function advanceSlot(db: Connection, name: string, position: Lsn): Promise<void> {
+  await evictReader(db, name);
+  await db.unhurried(
+    "SELECT FROM pg_replication_slots, pg_replication_slot_advance(slot_name, $2) WHERE slot_name = $1 AND confirmed_flush_lsn < $2",
+    [name, formatLsn(position)],
+  );
 }

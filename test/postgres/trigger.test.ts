@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import {
   Connection,
+  createPublication,
   dropPublication,
-  ensurePublication,
   fullIdentityTables,
   inspectServer,
   installObjects,
@@ -32,7 +32,7 @@ beforeAll(async () => {
   await database.sql("CREATE ROLE stranger LOGIN; ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC");
   db = await Connection.open(database.url);
   await installObjects(db);
-  await ensurePublication(db, SLOT, (await inspectServer(db)).version);
+  await createPublication(db, SLOT, (await inspectServer(db)).version);
   streamed = await openSlot(db, SLOT);
 });
 

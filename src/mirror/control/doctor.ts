@@ -1,4 +1,4 @@
-import { count, explain, formatBytes, isLakeError, LakeError } from "../../base/index.js";
+import { count, describeProblem, explain, formatBytes, isLakeError, LakeError } from "../../base/index.js";
 import { displayName } from "../../catalog/index.js";
 import {
   Connection,
@@ -8,7 +8,9 @@ import {
   inspectServer,
   inspectSlot,
   type LakeObjects,
+  mayCountAsStandby,
   mayInstallTriggers,
+  needsRepair,
   roleIn,
   type Server,
   setupSql,
@@ -18,7 +20,7 @@ import type { Destinations, Examination, Finding, MirrorConfig, MirrorContext } 
 import { chooseTables } from "../options/choice.js";
 import { destination, lakeName, MirrorState, type TableRecord } from "../records.js";
 import { listed, replicationProblems, serverProblems, setupProblems, tableProblems } from "./checks.js";
-import { shapeWarnings, slotAlarms, UNWATCHED } from "./warnings.js";
+import { STANDBY_NAMES, shapeWarnings, slotProblem, UNWATCHED } from "./warnings.js";
 
 const DESTINATIONS_TIMEOUT_MS = 10_000;
 const SET_UNLOGGED = "Postgres refuses ALTER TABLE … SET UNLOGGED on a mirrored table. Leave the table out first.";
@@ -29,6 +31,10 @@ const BETWEEN_KEYS =
 function triggerFindings(objects: LakeObjects | undefined, mayInstall: boolean, { role }: Server): Finding[] {
   if (mayInstall)
     return [{ level: "ok", message: `The role ${role} may create the event trigger that announces schema changes.` }];
+  if (objects && !objects.owned && needsRepair(objects)) {
+    const message = "The schema _lake is an older Lake's, or came from a dump without its key, and is another role's.";
+    return [{ level: "warning", message, fix: "Have its owner run what `lake doctor --sql` prints." }];
+  }
   if (objects?.triggersOn && objects.keyReadable)
     return [{ level: "ok", message: "The event trigger announces schema changes." }];
   const note: Finding = { level: "note", message: BETWEEN_KEYS };
@@ -58,7 +64,8 @@ function serverFindings(server: Server): Finding[] {
   if (server.encoding === "SQL_ASCII") {
     findings.push({
       level: "warning",
-      message: "The database's encoding is SQL_ASCII: text that is not valid UTF-8 will stop the mirror.",
+      message:
+        "The database's encoding is SQL_ASCII: text that is not valid UTF-8 stops its table until it is corrected.",
     });
   }
   return findings;
@@ -90,8 +97,10 @@ async function examine(db: Connection, config: MirrorConfig, state: MirrorState)
       fix: "Correct the URL, or run `lake resync` to mirror this one.",
     });
   }
+  const slotTrouble = source?.ready && slotProblem(config, source.slot, slot);
   const warnings = [
-    ...(source?.ready ? slotAlarms(config, source.slot, slot) : []),
+    ...(slotTrouble ? [describeProblem(slotTrouble)] : []),
+    ...((await mayCountAsStandby(db)) ? [STANDBY_NAMES] : []),
     ...(tables.length === 0 ? ["No table matches the mirror's tables: yet."] : []),
     ...((await db.isPooled())
       ? ["The source URL leads through a connection pooler or proxy. Lake needs sessions of its own."]

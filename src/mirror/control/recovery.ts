@@ -26,7 +26,7 @@ export function recoveredMirrorState(rows: readonly StateRow[]): StateRow[] {
     const prefix = prefixOf(row);
     if (kind !== "source" || (positioned.has(prefix) && !copying.has(prefix))) return [row];
     const source: SourceRecord = { ...(JSON.parse(row.value) as SourceRecord), ready: false };
-    const progress = { position: "0/0", asOfMs: 0, reconciled: "0/0", behind: [] } satisfies Progress;
+    const progress = { position: "0/0", reconciled: "0/0", behind: [] } satisfies Progress;
     return [
       { key: row.key, value: JSON.stringify(source) },
       ...(positioned.has(prefix) ? [] : [{ key: `${prefix}/progress`, value: JSON.stringify(progress) }]),

@@ -1,7 +1,7 @@
-import { isLakeError, LakeError, messageOf, sleep } from "../../base/index.js";
+import { isLakeError, LakeError, messageOf, type Problem, sleep } from "../../base/index.js";
 import { Connection, type Lsn, parseLsn, sendMarker } from "../../postgres/index.js";
 import type { MirrorConfig, MirrorContext, RunOptions } from "../api.js";
-import { type Health, MirrorState, type Progress } from "../records.js";
+import { FAULT, type Health, MirrorState, type Progress } from "../records.js";
 import { listed } from "./checks.js";
 import { PAUSED, Paused } from "./pause.js";
 import { tryTenure, withTenure } from "./tenure.js";
@@ -114,8 +114,8 @@ export async function waitForMirror(config: MirrorConfig, context: MirrorContext
       fix: "Start `lake run`, or catch up once with `lake sync`.",
     });
   }
-  const { error } = (await state.read<Health>("health")) ?? {};
-  if (error) throw new LakeError("failed", `${what}, and keeps failing. ${error}`);
+  const problem = (await state.read<Health>("health"))?.waiting ?? (await state.read<Problem>(FAULT));
+  if (problem) throw new LakeError("failed", `${what}. ${problem.cause}`, { fix: problem.fix });
   const copying = catchUp.behind?.filter(({ stopped }) => !stopped).map(({ name }) => name) ?? [];
   const why = copying.length > 0 ? `it is still copying ${listed(copying)}` : "it is still behind the source";
   throw new LakeError("failed", `${what}: ${why}.`, {

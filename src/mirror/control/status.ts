@@ -1,94 +1,163 @@
-import { describeProblem, explain } from "../../base/index.js";
-import { Connection, inspectSlot, parseLsn, type Slot, sourceName, writtenPosition } from "../../postgres/index.js";
+import { describeProblem, mapConcurrently, type Problem, problemOf } from "../../base/index.js";
+import { type Catalog, callOn } from "../../catalog/index.js";
+import {
+  Connection,
+  inspectServer,
+  inspectSlot,
+  mayCountAsStandby,
+  type Probe,
+  parseLsn,
+  probeSource,
+  type Slot,
+  sourceName,
+} from "../../postgres/index.js";
 import type { MirrorConfig, MirrorContext, MirrorStatus, TableStatus } from "../api.js";
-import { problemIn, refreshOf } from "../model/table-state.js";
-import { type Health, MirrorState, type Progress, type TableRecord } from "../records.js";
+import { type Freshness, lagMs } from "../model/freshness.js";
+import { isPlaced, problemIn, refreshOf } from "../model/table-state.js";
+import {
+  FAULT,
+  FRESHNESS,
+  type Health,
+  MirrorState,
+  type Progress,
+  type SourceRecord,
+  type TableRecord,
+} from "../records.js";
 import { isWatched } from "../schema/assessment.js";
-import { PAUSED } from "./pause.js";
-import { slotAlarms, tableWarnings, UNWATCHED } from "./warnings.js";
+import { PAUSED, Paused } from "./pause.js";
+import {
+  lateness,
+  otherSource,
+  PUBLICATION_ALTERED,
+  STANDBY_NAMES,
+  slotProblem,
+  tableWarnings,
+  UNWATCHED,
+} from "./warnings.js";
 
 const SOURCE_TIMEOUT_MS = 5000;
+const TABLES_AT_ONCE = 16;
+/** Beyond `commit_interval`. A mirror that is further behind is stuck, or cannot keep up. */
+const LONGEST_LAG_MS = 120_000;
 
-function tableStatus({ oid, name, state }: TableRecord, health: Health): TableStatus {
-  const [refresh, problem] = [refreshOf(state), problemIn(state)];
-  const stopped = problem && describeProblem(problem);
-  const { oid: _, ...copy } = health.copies?.find((each) => each.oid === oid) ?? { oid };
+interface SourceSight {
+  readonly probe?: Probe;
+  readonly slot?: Slot | undefined;
+  readonly problems: readonly Problem[];
+  readonly warnings: readonly string[];
+}
+
+function lookAtSource(config: MirrorConfig, source: SourceRecord): Promise<SourceSight> {
+  const look = async (db: Connection): Promise<SourceSight> => {
+    if ((await inspectServer(db)).identity !== source.identity) return { problems: [otherSource(db)], warnings: [] };
+    const [probe, slot] = [await probeSource(db, source.slot), await inspectSlot(db, source.slot)];
+    const isAltered = (source.publicationStamp ?? probe.publicationStamp) !== probe.publicationStamp;
+    const problems = [slotProblem(config, source.slot, slot), isAltered ? PUBLICATION_ALTERED : undefined];
+    return {
+      probe,
+      slot,
+      problems: source.ready ? problems.filter((problem) => problem !== undefined) : [],
+      warnings: (await mayCountAsStandby(db)) ? [STANDBY_NAMES] : [],
+    };
+  };
+  return Connection.use(config.source, look, AbortSignal.timeout(SOURCE_TIMEOUT_MS)).catch((error: unknown) => {
+    const { cause, fix } = problemOf(error);
+    return { problems: [{ cause: `The source cannot be reached. ${cause}`, fix }], warnings: [] };
+  });
+}
+
+/** What only the lake table knows: that its plain name waits at an older version, or that it cannot be read. */
+async function lakeTableProblem(catalog: Catalog, record: TableRecord): Promise<Problem | undefined> {
+  if (!isPlaced(record)) return undefined;
+  const table = await catalog.findTableById(record.uuid);
+  if (!table?.model.hold) return undefined;
+  const { version, frozen } = table.model.hold;
   return {
-    name: sourceName(name),
-    state: stopped ? "stopped" : refresh ? "copying" : "streaming",
-    reason: stopped ?? refresh?.reason,
-    copy: refresh && "rows" in copy ? copy : undefined,
+    cause: `The source made a breaking change, so it stays at version ${version}, ${frozen ? "and its rows wait too" : "with live rows"}.`,
+    fix: `Once its readers are ready, run: lake alter "${callOn(table.name, "adopt_version")}"`,
   };
 }
 
-async function lookAtSource(
-  config: MirrorConfig,
-  name: string,
-  { position }: Progress,
-): Promise<{ slot?: Slot | undefined; lagBytes?: number; alarms: string[] }> {
-  const look = async (db: Connection): ReturnType<typeof lookAtSource> => {
-    const slot = await inspectSlot(db, name);
-    return {
-      slot,
-      lagBytes: Math.max(0, Number((await writtenPosition(db)) - parseLsn(position))),
-      alarms: slotAlarms(config, name, slot),
-    };
-  };
-  return Connection.use(config.source, look, AbortSignal.timeout(SOURCE_TIMEOUT_MS)).catch((error: unknown) => ({
-    alarms: [`The source cannot be reached. ${explain(error)}`],
-  }));
+function seconds(durationMs: number | undefined): number | undefined {
+  return durationMs === undefined ? undefined : Math.ceil(durationMs / 100) / 10;
+}
+
+function stateOf(facts: {
+  isPaused: boolean;
+  isRunning: boolean;
+  isFailing: boolean;
+  isSetUp: boolean;
+  isCopying: boolean;
+}): MirrorStatus["state"] {
+  if (facts.isPaused) return "paused";
+  if (!facts.isRunning) return facts.isSetUp ? "stopped" : "new";
+  if (facts.isFailing) return "failing";
+  return facts.isCopying ? "copying" : "streaming";
 }
 
 export async function mirrorStatus(config: MirrorConfig, { catalog }: MirrorContext): Promise<MirrorStatus> {
-  const state = new MirrorState(catalog, config.name);
-  const [source, progress, records] = [
-    await state.source(),
-    await state.read<Progress>("progress"),
-    await state.tables(),
-  ];
-  const isRunning = (await catalog.leaseHolder(state.leaseName)) !== undefined;
-  const stored = (await state.read<Health>("health")) ?? {};
-  const health = isRunning ? stored : {};
-  const { slot, lagBytes, alarms } =
-    source && progress ? await lookAtSource(config, source.slot, progress) : { alarms: [] };
-  const tables = records.map((record) => tableStatus(record, health)).sort((a, b) => a.name.localeCompare(b.name));
-  const isPaused = (await state.read(PAUSED)) !== undefined;
-  const working = isRunning && !stored.error && !isPaused;
-  const behindSinceMs = working || lagBytes === 0 ? health.behindSinceMs : progress?.asOfMs;
-  const busy = !progress || progress.reconciled === "0/0" || tables.some((table) => table.state === "copying");
+  const rows = new MirrorState(catalog, config.name);
+  // Freshness is read before the tables, or it could speak for one that has stopped streaming since.
+  const [freshness, source] = [await rows.read<Freshness>(FRESHNESS), await rows.source()];
+  const [progress, records] = [await rows.read<Progress>("progress"), await rows.tables()];
+  const isRunning = (await catalog.leaseHolder(rows.leaseName)) !== undefined;
+  const [fault, health] = [await rows.read<Problem>(FAULT), isRunning ? await rows.read<Health>("health") : undefined];
+  const sight = source ? await lookAtSource(config, source) : { problems: [], warnings: [] };
+  const { probe } = sight;
+  const streamLagMs = probe && lagMs(freshness, probe);
+
+  const judged = await mapConcurrently(records, TABLES_AT_ONCE, async (record) => {
+    const { state, oid } = record;
+    const [name, refresh, stop] = [sourceName(record.name), refreshOf(state), problemIn(state)];
+    const hold = await lakeTableProblem(catalog, record).catch(problemOf);
+    const problem = stop ?? hold;
+    const { oid: _, ...copy } = health?.copies?.find((each) => each.oid === oid) ?? { oid };
+    const status: TableStatus = {
+      name,
+      state: stop ? "stopped" : refresh ? "copying" : hold ? "held" : "streaming",
+      reason: problem ? describeProblem(problem) : refresh?.reason,
+      lagSeconds: seconds(refresh ? probe && lagMs({ asOfMs: refresh.asOfMs ?? 0 }, probe) : streamLagMs),
+      copy: refresh && "rows" in copy ? copy : undefined,
+    };
+    return { status, problems: [stop, hold].flatMap((each) => (each ? { ...each, table: name } : [])) };
+  });
+  const tables = judged.map(({ status }) => status).sort((a, b) => a.name.localeCompare(b.name));
+  const lags = [seconds(streamLagMs), ...tables.map(({ lagSeconds }) => lagSeconds)];
+  const state = stateOf({
+    isPaused: (await rows.read(PAUSED)) !== undefined,
+    isRunning,
+    isFailing: fault !== undefined,
+    isSetUp: progress !== undefined,
+    isCopying: !progress || progress.reconciled === "0/0" || tables.some((table) => table.state === "copying"),
+  });
+  const isWorking = state === "copying" || state === "streaming";
+  const isLate = isWorking && streamLagMs !== undefined && streamLagMs > config.commitIntervalMs + LONGEST_LAG_MS;
   const problems = [
-    ...(isPaused ? ["It is paused."] : !isRunning ? ["No process runs it."] : []),
-    ...(stored.error ? [stored.error] : []),
-    ...alarms,
-    ...tables.flatMap(({ name, state, reason }) => (state === "stopped" ? [`${name}: ${reason}`] : [])),
-  ].map((cause) => ({ cause }));
+    state === "paused" ? problemOf(new Paused(config.name)) : undefined,
+    state === "new" || state === "stopped" ? { cause: "No process runs it.", fix: "Start `lake run`." } : undefined,
+    health?.waiting,
+    ...sight.problems.filter(({ cause }) => cause !== fault?.cause),
+    fault,
+    isLate ? lateness(streamLagMs) : undefined,
+    ...judged.flatMap((table) => table.problems),
+  ].filter((problem) => problem !== undefined);
   return {
     name: config.name,
-    problems,
-    state: isPaused
-      ? "paused"
-      : !isRunning
-        ? progress
-          ? "stopped"
-          : "new"
-        : !working
-          ? "failing"
-          : busy
-            ? "copying"
-            : "streaming",
+    state,
     healthy: problems.length === 0,
+    problems,
     position: progress?.position,
-    lagSeconds: progress && Math.round(Math.max(0, Date.now() - (behindSinceMs ?? Infinity)) / 100) / 10,
-    lagBytes,
+    lagSeconds: lags.every((lag) => lag !== undefined) ? lags.reduce((a, b) => Math.max(a, b)) : undefined,
+    lagBytes: probe && progress && Math.max(0, Number(probe.position - parseLsn(progress.position))),
     slot: source?.slot,
-    slotBytes: slot?.heldBytes,
+    slotBytes: sight.slot?.heldBytes,
     tables,
     warnings: [
-      ...alarms,
+      ...sight.warnings,
       ...(records.some(({ shape }) => !isWatched(shape)) ? [UNWATCHED] : []),
       ...(source?.warnings ?? []),
       ...records.flatMap(tableWarnings),
     ],
-    lastError: stored.error,
+    lastError: fault && describeProblem(fault),
   };
 }

@@ -4,12 +4,12 @@ import {
   asMigrationConflict,
   type Connection,
   currentSnapshot,
-  ensurePublication,
   type FrozenTable,
   filterCondition,
   type Leaf,
   measureLeaves,
   needsSecondNudge,
+  nudgeDecoders,
   publish,
   type Shape,
   type SourceSnapshot,
@@ -58,6 +58,8 @@ export class Copier {
   capturing: readonly number[] | undefined;
   /** The table as it was last found. */
   shape: Shape | undefined;
+  /** It has read a range and stored it, so both the source and the warehouse work. */
+  hasStored = false;
   private readonly runtime: Runtime;
   private readonly oid: number;
   private readonly refresh: Refresh;
@@ -94,7 +96,7 @@ export class Copier {
         const oids = [this.oid, ...leaves.map(({ oid }) => oid)];
         if (leaves.length > 0 && needsSecondNudge(serverVersion)) {
           await waitForWriters(db, oids, signal);
-          await ensurePublication(db, slot, serverVersion);
+          await nudgeDecoders(db);
         }
         await waitForWriters(db, oids, signal);
         const reading = await this.reading(this.shape, leaves);
@@ -258,6 +260,7 @@ export class Copier {
       );
       started.done.set(index, { ...copied, rows: meter.rowsOf(index) });
       if (ranges.length > 1) await saveState(runtime, rangeRows(runtime.state, started, index));
+      this.hasStored = true;
     };
     try {
       const open = [...ranges.keys()].filter((index) => !started.done.has(index));

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import { backoffMs, childController, isLakeError, type Problem, problemOf, sleep } from "../../base/index.js";
+import { backoffMs, childController, type Problem, problemOf, sleep } from "../../base/index.js";
 import { sourceName } from "../../postgres/index.js";
+import { policyFor } from "../model/error-policy.js";
 import type { Need, Refresh } from "../model/table-state.js";
 import type { TableRecord } from "../records.js";
 import { sizeOf } from "../rows/change-log.js";
@@ -74,7 +75,7 @@ export class RefreshJob {
       this.outcome = await this.work(copy);
     } catch (error) {
       if (this.controller.signal.aborted) return;
-      if (isLakeError(error, "unavailable", "unknown-outcome")) return this.runtime.fail(error);
+      if (policyFor(error).copy === "end-session") return this.runtime.fail(error);
       this.runtime.log.debug({ err: error }, `The copy of ${this.name} failed.`);
       const { cause, fix } = problemOf(error);
       const hourly = `The copy is tried again hourly, or at once by \`lake resync ${this.name}\`.`;
@@ -109,7 +110,7 @@ export class RefreshJob {
         const turn = this.copier.need.leaves.length === 0 ? turns.descriptions : turns.tables;
         return await turn(() => this.copier.attempt(signal));
       } catch (error) {
-        if (signal.aborted || !isLakeError(error, "conflict")) throw error;
+        if (signal.aborted || policyFor(error).copy !== "copy-again") throw error;
         const level = attempt === ATTEMPTS_BEFORE_WARNING ? "warn" : "debug";
         log[level](
           { table: this.name },

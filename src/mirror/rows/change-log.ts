@@ -37,6 +37,13 @@ export interface Truncation {
   readonly leaf: number;
 }
 
+/** A transaction wrote text to the leaf that has no UTF-8 form, or may have none. */
+export interface Unreadable {
+  readonly kind: "unreadable";
+  readonly xid: number;
+  readonly leaf: number;
+}
+
 /** What the trigger says of a statement beyond the table's new shape. */
 export interface Announcement {
   /** Partitions that it created, and that are therefore empty. */
@@ -66,12 +73,13 @@ export interface Doubt {
 }
 
 /** One table's changes are a list of these. They are decoded only when applied, against the table as it then is. */
-export type Entry = Rows | Truncation | Reshaping | Departure | Doubt;
+export type Entry = Rows | Truncation | Unreadable | Reshaping | Departure | Doubt;
 
 /** The stream before it is sorted by table. A notice is undefined if the trigger failed, or did not write it. */
 export type StreamEntry =
   | Rows
   | Truncation
+  | Unreadable
   | { readonly kind: "notice"; readonly xid: number; readonly atMs: number; readonly notice: Notice | undefined };
 
 export type TransactionFilter = (xid: number) => boolean;

@@ -93,7 +93,10 @@ class Replay {
       signal.throwIfAborted();
       if (entry.kind === "rows") await this.addRows(entry, () => this.doubt(entries, index));
       else if (entry.kind === "truncate") await this.truncate(entry.leaf);
-      else if (entry.kind === "doubt") await this.doubt(entries, index);
+      else if (entry.kind === "unreadable") {
+        if (this.hasLeaf(entry.leaf))
+          throw new Obstacle({ leaves: "all", reason: "it was given text that has no UTF-8 form" });
+      } else if (entry.kind === "doubt") await this.doubt(entries, index);
       else if (entry.kind === "gone") await this.depart(entry.oid, entry);
       else if (this.doubted) this.doubted = undefined;
       else

@@ -1,8 +1,9 @@
-import { explain, isLakeError } from "../../base/index.js";
+import { explain } from "../../base/index.js";
 import type { StoredTable } from "../../catalog/index.js";
 import { formatLsn, type Lsn, type Shape } from "../../postgres/index.js";
 import { type ColumnTally, sumTallies } from "../../system-tables/index.js";
 import type { Outcome, Ready, RefreshJob } from "../copy/refresh-job.js";
+import { policyFor } from "../model/error-policy.js";
 import { refreshOf, UNANNOUNCED } from "../model/table-state.js";
 import type { TableEvent } from "../model/transition.js";
 import { withholds } from "../options/options.js";
@@ -114,8 +115,9 @@ export class Advancer {
     }
     const { current } = work;
     const entries = [...runtime.spools.entries(record.oid, ready.pieces), ...work.entries];
+    const capture = ({ triggerStamp, memberships }: Shape): string => `${triggerStamp} ${memberships?.[runtime.slot]}`;
     const isCurrent = isWatched(copy.shape)
-      ? !current || current.triggerStamp === copy.shape.triggerStamp
+      ? !current || capture(current) === capture(copy.shape)
       : current !== undefined && isUnaltered(copy.shape, current, runtime.slot);
     const caughtUp = isCurrent
       ? await this.replay(record, table, { draft: ready.ahead, entries, applied: copy.snapshot })
@@ -154,7 +156,9 @@ export class Advancer {
     this.commit.apply(record, { kind: "partitions-announced", leaves });
     // A copy that has yet to begin will see these rows for itself.
     const kept =
-      refresh.leaves === "all" && !job?.copier.capturing ? entries.filter(({ kind }) => kind !== "rows") : entries;
+      refresh.leaves === "all" && !job?.copier.capturing
+        ? entries.filter(({ kind }) => kind !== "rows" && kind !== "unreadable")
+        : entries;
     if (kept.length === 0) return;
     const { spools, appliers, config, signal } = this.runtime;
     const { oid, options } = record;
@@ -189,8 +193,7 @@ export class Advancer {
         { signal, affinity: record.oid },
       );
     } catch (error) {
-      // Faults of storage concern all tables. Anything else is this table's alone, and a copy goes around it.
-      if (signal.aborted || (isLakeError(error) && error.kind !== "invalid")) throw error;
+      if (signal.aborted || policyFor(error).apply === "end-commit") throw error;
       log.error(
         { table: target.name, err: error },
         `The changes of ${target.name} could not be applied. ${explain(error)}`,

@@ -1,5 +1,5 @@
 import { randomBytes, randomUUID } from "node:crypto";
-import { appendFileSync } from "node:fs";
+import { appendFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Relation } from "../../postgres/index.js";
 import { crypt, FRAME_HEADER_BYTES, type Rows, type StreamEntry } from "../rows/change-log.js";
@@ -58,6 +58,10 @@ export class BatchBuffer {
     this.entries.push(entry);
     // Shapes take memory too, which a long run of migrations would otherwise fill.
     if (entry.kind === "notice") this.sizeBytes += JSON.stringify(entry).length;
+  }
+
+  discard(): void {
+    if (this.spillFile) rmSync(this.spillFile, { force: true });
   }
 
   finish(): readonly StreamEntry[] {

@@ -1,12 +1,13 @@
-import { describeProblem, mapConcurrently } from "../../base/index.js";
+import { describeProblem, mapConcurrently, type Problem } from "../../base/index.js";
 import { describeTables, formatLsn, type Lsn, type Shape, sourceName } from "../../postgres/index.js";
 import { appendTo, REJECTS, SCHEMA_CHANGES, schemaChangeRows } from "../../system-tables/index.js";
 import { copyPrefix } from "../copy/copy-plan.js";
 import type { RefreshJob } from "../copy/refresh-job.js";
+import type { Freshness } from "../model/freshness.js";
 import { problemIn, runningRefresh } from "../model/table-state.js";
 import { coverColumns, scrubbed } from "../options/options.js";
 import type { Progress, TableRecord } from "../records.js";
-import { sameName } from "../records.js";
+import { FAULT, FRESHNESS, sameName } from "../records.js";
 import type { Entry } from "../rows/change-log.js";
 import type { Runtime } from "../runtime.js";
 import { isWatched } from "../schema/assessment.js";
@@ -14,6 +15,7 @@ import { Advancer } from "./advance.js";
 import { type CommitFacts, logCommits } from "./commit-log.js";
 import { PendingCommit } from "./pending-commit.js";
 import { placeTables } from "./placement.js";
+import { blameTables } from "./refusals.js";
 import type { Routed } from "./routing.js";
 
 /** Small tables are mostly waiting for storage. */
@@ -23,14 +25,22 @@ export interface Batch {
   readonly routed: Routed;
   readonly position: Lsn;
   readonly previous: Lsn;
-  /** When its first transaction committed in the source. */
-  readonly oldestAtMs: number | undefined;
+  /** How long ago its first transaction committed in the source, when the batch was cut. */
+  readonly ageMs: number | undefined;
   /** The streaming tables have all that the source committed before this. */
   readonly asOfMs: number | undefined;
   readonly slotBytes: number | null;
   readonly unlogged: readonly CommitFacts[];
   readonly progress: Omit<Progress, "position" | "behind">;
+  /** Tables that have left the publication. */
+  readonly lapsed: readonly number[];
+  /** By UUID, the tables for whose sake the catalog has turned this batch down. */
+  readonly refused: ReadonlyMap<string, Problem>;
+  /** Whether this commit shows that the fault which ended the last session has passed. */
+  endsFault(commit: PendingCommit): boolean;
   readonly jobs: ReadonlyMap<number, RefreshJob>;
+  /** What will be true once it is committed, if that is news. */
+  readonly freshness: Freshness | undefined;
   /** Applies a survey, if one is due. */
   readonly reconcile: ((commit: PendingCommit) => void) | undefined;
 }
@@ -71,7 +81,7 @@ function factsOf(batch: Batch, commit: PendingCommit, startedAtMs: number): Comm
     tables: commit.tables.length,
     changes: rows.reduce((sum, { count }) => sum + count, 0),
     copiedRows: [...commit.swapped].reduce((sum, oid) => sum + (batch.jobs.get(oid)?.copier.progress?.rows ?? 0), 0),
-    lagSeconds: batch.oldestAtMs === undefined ? null : Math.max(0, Math.round(atMs - batch.oldestAtMs)) / 1000,
+    lagSeconds: batch.ageMs === undefined ? null : Math.max(0, Math.round(batch.ageMs + atMs - startedAtMs)) / 1000,
     slotBytes: batch.slotBytes,
     durationMs: atMs - startedAtMs,
   };
@@ -94,6 +104,12 @@ export async function commitBatch(runtime: Runtime, batch: Batch): Promise<Pendi
     if (list) takeNote(runtime, commit, record, list);
   }
   batch.reconcile?.(commit);
+  for (const record of commit.all()) {
+    const problem = batch.refused.get(record.uuid);
+    if (problem) commit.apply(record, { kind: "failed", reason: "the catalog refused its commit", problem });
+    else if (batch.lapsed.includes(record.oid))
+      commit.apply(record, { kind: "needs-refresh", need: { leaves: "all", reason: "it left the publication" } });
+  }
   const outcomes = new Map([...batch.jobs].flatMap(([oid, { outcome }]) => (outcome ? [[oid, outcome] as const] : [])));
   await placeTables(runtime, commit, (oid) => commit.changed.has(oid) || outcomes.has(oid));
 
@@ -109,7 +125,7 @@ export async function commitBatch(runtime: Runtime, batch: Batch): Promise<Pendi
 
   const advancer = new Advancer(runtime, commit, batch.position);
   await mapConcurrently([...commit.departed.values()], TABLES_AT_ONCE, (record) =>
-    advancer.release(record, entries.get(record.oid) ?? []),
+    advancer.release(record, batch.refused.has(record.uuid) ? [] : (entries.get(record.oid) ?? [])),
   );
   const busy = commit.all().filter(({ oid }) => entries.has(oid) || current.has(oid) || outcomes.has(oid));
   await mapConcurrently(busy, TABLES_AT_ONCE, (record) => {
@@ -138,6 +154,7 @@ export async function commitBatch(runtime: Runtime, batch: Batch): Promise<Pendi
     );
   }
   const progress: Progress = { ...batch.progress, position: formatLsn(batch.position), behind: behindOf(commit.all()) };
+  commit.endsFault = batch.endsFault(commit);
   const rows = [
     ...commit.state,
     ...commit.recordRows(state),
@@ -145,6 +162,8 @@ export async function commitBatch(runtime: Runtime, batch: Batch): Promise<Pendi
     ...(await Promise.all([...commit.swapped].map((oid) => state.removal(copyPrefix(oid))))).flat(),
     ...(commit.source ? [state.change("source", commit.source)] : []),
     state.change("progress", progress),
+    ...(batch.freshness ? [state.change(FRESHNESS, batch.freshness)] : []),
+    ...(commit.endsFault ? [state.change(FAULT, undefined)] : []),
   ];
   signal.throwIfAborted();
   const { tables, renames } = commit;
@@ -152,6 +171,7 @@ export async function commitBatch(runtime: Runtime, batch: Batch): Promise<Pendi
   // Another table may have taken one over since, or a user may have dropped it.
   for (const uuid of commit.drops)
     if (!commit.all().some((record) => record.uuid === uuid) && (await catalog.findTableById(uuid))) drops.push(uuid);
-  await catalog.commit({ author: "mirror", tables, renames, drops, state: rows, lease: runtime.lease });
+  const whole = { author: "mirror", tables, renames, drops, state: rows, lease: runtime.lease } as const;
+  await catalog.commit(whole).catch(async (error: unknown) => Promise.reject(await blameTables(catalog, whole, error)));
   return commit;
 }

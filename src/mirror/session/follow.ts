@@ -10,6 +10,7 @@ import {
   formatDuration,
   isLakeError,
   LakeError,
+  problemOf,
   sleep,
   WorkerPool,
 } from "../../base/index.js";
@@ -21,7 +22,10 @@ import type { RunOptions } from "../api.js";
 import { PAUSED, Paused } from "../control/pause.js";
 import { UNWATCHED } from "../control/warnings.js";
 import { loadCopies } from "../copy/copy-plan.js";
+import { policyFor } from "../model/error-policy.js";
+import type { Freshness } from "../model/freshness.js";
 import type { Progress } from "../records.js";
+import { FAULT, FRESHNESS } from "../records.js";
 import { saveState, type Tenure } from "../runtime.js";
 import type { MirrorTasks, WorkerSettings } from "../tasks.js";
 import type { CommitFacts } from "./commit-log.js";
@@ -45,7 +49,7 @@ async function runSession(
   tenure: Tenure,
   options: RunOptions,
   narrator: Narrator,
-  onCommit: (changedTables: boolean) => void,
+  onCommit: (hasFault: boolean) => void,
 ): Promise<Progress["behind"]> {
   const { config, catalog, state, cacheDir, memoryBytes } = tenure;
   const controller = childController(options.signal, tenure.lease.signal);
@@ -102,7 +106,20 @@ async function runSession(
     };
     const [records, copies] = [await state.tables(), await loadCopies(state)];
     const unlogged = (await state.read<CommitFacts[]>("commits")) ?? [];
-    const session = new Session({ ...prepared, runtime, records, copies, unlogged, scratchDir, narrator, onCommit });
+    const [freshness, hasFault] = [await state.read<Freshness>(FRESHNESS), (await state.read(FAULT)) !== undefined];
+    const session = new Session({
+      ...prepared,
+      encoding: server.encoding,
+      freshness,
+      hasFault,
+      runtime,
+      records,
+      copies,
+      unlogged,
+      scratchDir,
+      narrator,
+      onCommit,
+    });
     return await session.run(options.until === "caught-up");
   } finally {
     controller.abort();
@@ -138,10 +155,9 @@ export async function follow(tenure: Tenure, options: RunOptions): Promise<Progr
   const { config, state, lease, log } = tenure;
   const narrator = new Narrator(log);
   let [failures, hasWorked] = [0, false];
-  // A commit of state alone is no sign that the fault has passed: it needs neither the storage nor a worker.
-  const onCommit = (changedTables: boolean): void => {
+  const onCommit = (hasFault: boolean): void => {
     hasWorked = true;
-    if (changedTables) failures = 0;
+    if (!hasFault) failures = 0;
   };
   for (;;) {
     const startedAtMs = Date.now();
@@ -156,13 +172,14 @@ export async function follow(tenure: Tenure, options: RunOptions): Promise<Progr
       if (error instanceof Paused) throw error;
       if (lease.signal.aborted)
         throw new LakeError("conflict", `The mirror ${config.name} lost its lease.`, { cause: error });
-      const isSetUp = await state.source().then(
-        (source) => source?.ready,
+      const isSetUp = await state.read("progress").then(
+        (progress) => progress !== undefined,
         () => hasWorked,
       );
-      if (isSetUp) await saveState(tenure, [state.change("health", { error: explain(error) })]).catch(() => undefined);
+      const fault = [state.change(FAULT, problemOf(error)), state.change("health", undefined)];
+      if (isSetUp) await saveState(tenure, fault).catch(() => undefined);
       if (options.until === "stopped" && Date.now() - startedAtMs > STEADY_SESSION_MS) failures = 0;
-      const passing = isLakeError(error, "unavailable", "unknown-outcome", "conflict") && isSetUp;
+      const passing = policyFor(error).session === "passes" && isSetUp;
       const again = options.until === "stopped" ? passing || hasWorked : passing && failures + 1 < SYNC_ATTEMPTS;
       if (!again) throw error;
       const delayMs = backoffMs(failures++, 200, LONGEST_BACKOFF_MS);

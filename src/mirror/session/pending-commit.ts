@@ -37,6 +37,7 @@ export class PendingCommit {
   unlogged: readonly CommitFacts[] = [];
   source: SourceRecord | undefined;
   wantsSurvey = false;
+  endsFault = false;
   private readonly committed: ReadonlyMap<number, TableRecord>;
   private readonly asOfMs: number | undefined;
 

@@ -6,14 +6,18 @@ import {
   INSERT,
   type Lsn,
   MARKER_PREFIX,
+  markOf,
   NOTICE_PREFIX,
   type Relation,
+  RowChangeReader,
   readControlMessage,
   readMarker,
   readNotice,
   type StreamListener,
+  type TransactionMark,
   UPDATE,
 } from "../../postgres/index.js";
+import type { Reception } from "../model/freshness.js";
 import type { StreamEntry } from "../rows/change-log.js";
 import { BatchBuffer } from "./batch-buffer.js";
 
@@ -24,8 +28,10 @@ const FIRST_BATCH_SHARE = 1 / 8;
 export interface Cut {
   readonly entries: readonly StreamEntry[];
   readonly position: Lsn;
-  /** When the last of them committed, if there is any. */
-  readonly asOfMs: number | undefined;
+  /** The last of them, if there is any. */
+  readonly last: TransactionMark | undefined;
+  /** When the first of them that has a change committed. */
+  readonly oldestAtMs: number | undefined;
   readonly spillFile: string | undefined;
 }
 
@@ -40,6 +46,22 @@ export interface ReceiverOptions {
   hold(held: boolean): void;
   /** `lake wait` or another command asks that the tables be held against the source's catalog. */
   reconcile(): void;
+}
+
+function holdsOnly(
+  isText: (bytes: Buffer) => boolean,
+  relation: Relation,
+  bytes: Buffer,
+  start: number,
+  end: number,
+): boolean {
+  const reader = new RowChangeReader(bytes, relation.columns.length);
+  reader.read(start, end);
+  return [reader.oldCells, reader.newCells].every((cells) =>
+    relation.columns.every(
+      (_, at) => cells[2 * at + 1]! <= 0 || isText(bytes.subarray(cells[2 * at], cells[2 * at]! + cells[2 * at + 1]!)),
+    ),
+  );
 }
 
 /** Gathers the replication stream into batches that end between transactions. */
@@ -57,13 +79,32 @@ export class Receiver implements StreamListener {
   private batchShare = FIRST_BATCH_SHARE;
   private replayed = false;
   private marked = false;
-  private asOfMs: number | undefined;
+  private last: TransactionMark | undefined;
+  private cutAt: Lsn;
+  /** For a stream that Postgres does not convert: whether a value's bytes are its UTF-8 form. */
+  private isText: ((bytes: Buffer) => boolean) | undefined;
+  private readonly unreadable = new Set<number>();
   private deliver: ((cut: Cut) => void) | undefined;
 
   constructor(options: ReceiverOptions) {
     this.options = options;
-    this.position = options.position;
+    [this.position, this.cutAt] = [options.position, options.position];
     this.batch = this.newBatch();
+  }
+
+  get reception(): Reception {
+    const pendingAtMs = this.first?.committedAtMs ?? this.transaction?.committedAtMs;
+    return { position: this.position, lastAtMs: this.last?.committedAtMs, pendingAtMs };
+  }
+
+  /** Forgets all since the last cut, for a new stream that begins there. Returns that position. */
+  rewind(isText: ((bytes: Buffer) => boolean) | undefined): Lsn {
+    this.batch.discard();
+    this.relations.clear();
+    [this.position, this.transaction, this.isText] = [this.cutAt, undefined, isText];
+    this.clear();
+    if (this.deliver) this.seal();
+    return this.cutAt;
   }
 
   /** Takes the batch, as soon as the stream is between transactions. */
@@ -80,7 +121,14 @@ export class Receiver implements StreamListener {
     if (kind === UPDATE || kind === INSERT || kind === DELETE) {
       const relation = this.relations.get(bytes.readUInt32BE(start + 1));
       invariant(relation && this.transaction, "a row follows its relation, within a transaction");
-      if (!this.replayed) this.batch.addRow(relation, this.transaction.xid, bytes, start, end);
+      if (this.replayed) return;
+      const { xid } = this.transaction;
+      if (!this.isText || holdsOnly(this.isText, relation, bytes, start, end))
+        this.batch.addRow(relation, xid, bytes, start, end);
+      else if (!this.unreadable.has(relation.oid)) {
+        this.unreadable.add(relation.oid);
+        this.batch.add({ kind: "unreadable", xid, leaf: relation.oid });
+      }
       return;
     }
     const message = readControlMessage(bytes, start, end);
@@ -96,7 +144,8 @@ export class Receiver implements StreamListener {
   private control(message: ControlMessage): void {
     if (message.kind === "begin") {
       this.transaction = message;
-      this.replayed = message.commitLsn < this.options.position;
+      this.replayed = message.commitLsn < this.cutAt;
+      this.unreadable.clear();
     } else if (message.kind === "relation") {
       // Postgres repeats it after any VACUUM or ANALYZE. An unchanged one need not end the run of rows.
       const { relation } = message;
@@ -119,9 +168,9 @@ export class Receiver implements StreamListener {
   private commit(endLsn: Lsn): void {
     invariant(this.transaction, "a commit follows its begin");
     const { committedAtMs } = this.transaction;
+    if (!this.replayed) this.last = markOf(this.transaction);
     this.transaction = undefined;
     if (endLsn > this.position) this.position = endLsn;
-    this.asOfMs = committedAtMs;
     const full = this.batch.sizeBytes >= this.options.batchBytes * this.batchShare;
     const started = !this.first && !this.batch.isEmpty;
     if (started) this.first = { receivedAtMs: Date.now(), committedAtMs };
@@ -132,11 +181,22 @@ export class Receiver implements StreamListener {
   }
 
   private seal(): void {
-    const { batch, position, asOfMs, deliver } = this;
+    const { batch, position, last, first, deliver } = this;
     if (!batch.isEmpty) this.batchShare = 1;
+    [this.cutAt, this.deliver] = [position, undefined];
+    this.clear();
+    deliver?.({
+      entries: batch.finish(),
+      position,
+      last,
+      oldestAtMs: first?.committedAtMs,
+      spillFile: batch.spillFile,
+    });
+  }
+
+  private clear(): void {
     this.batch = this.newBatch();
-    [this.first, this.asOfMs, this.deliver, this.urgent, this.marked] = [undefined, undefined, undefined, false, false];
-    deliver?.({ entries: batch.finish(), position, asOfMs, spillFile: batch.spillFile });
+    [this.first, this.last, this.urgent, this.marked] = [undefined, undefined, false, false];
   }
 
   private newBatch(): BatchBuffer {

@@ -4,8 +4,8 @@ import type { Announcement, Entry, StreamEntry } from "../rows/change-log.js";
 export interface Routed {
   /** By the oid of the mirrored table. */
   readonly entries: ReadonlyMap<number, readonly Entry[]>;
-  /** The source's list of tables may have changed. */
-  readonly sawMigration: boolean;
+  /** The transactions that may have changed the source's list of tables. */
+  readonly migrations: readonly { readonly xid: number; readonly atMs: number }[];
   /** Rows came for a table that no mirrored table is known to have as a partition. */
   readonly sawStranger: boolean;
 }
@@ -28,7 +28,8 @@ export function route(stream: readonly StreamEntry[], leavesByTable: ReadonlyMap
   };
   for (const [table, leaves] of leavesByTable) own(table, [table, ...leaves]);
 
-  let [sawMigration, sawStranger] = [false, false];
+  const migrations: { xid: number; atMs: number }[] = [];
+  let sawStranger = false;
   const rewrites = new Map<number, Announcement["rewrite"]>();
   for (const entry of stream) {
     if (entry.kind !== "notice") {
@@ -38,7 +39,7 @@ export function route(stream: readonly StreamEntry[], leavesByTable: ReadonlyMap
       continue;
     }
     const { notice, xid, atMs } = entry;
-    sawMigration = true;
+    if (migrations.at(-1)?.xid !== xid) migrations.push({ xid, atMs });
     if (!notice) for (const table of leavesByTable.keys()) push(table, { kind: "doubt", xid });
     if (notice?.rewrite)
       rewrites.set(
@@ -59,5 +60,5 @@ export function route(stream: readonly StreamEntry[], leavesByTable: ReadonlyMap
       else push(shape.oid, { kind: "shape", xid, atMs, shape, created: notice?.created ?? [], rewrite });
     }
   }
-  return { entries, sawMigration, sawStranger };
+  return { entries, migrations, sawStranger };
 }

@@ -1,18 +1,25 @@
 import { rm } from "node:fs/promises";
-import { abortable, isLakeError, retry } from "../../base/index.js";
-import { formatLsn, type Lsn, parseLsn, ReplicationStream } from "../../postgres/index.js";
+import { abortable, type Problem, retry } from "../../base/index.js";
+import { formatLsn, type Lsn, lapsedMembers, type Probe, parseLsn } from "../../postgres/index.js";
 import type { StartedCopy } from "../copy/copy-plan.js";
 import { RefreshJob } from "../copy/refresh-job.js";
 import { Verifier } from "../copy/verifier.js";
+import { policyFor } from "../model/error-policy.js";
+import { type Freshness, FreshnessClock } from "../model/freshness.js";
 import { refreshOf, runningRefresh } from "../model/table-state.js";
 import type { Progress, SourceRecord, TableRecord } from "../records.js";
+import { FRESHNESS } from "../records.js";
 import type { Runtime } from "../runtime.js";
+import { saveState } from "../runtime.js";
 import { type Batch, behindOf, commitBatch } from "./batch-commit.js";
+import { ChangeStream } from "./change-stream.js";
 import { type CommitFacts, flushDueInMs } from "./commit-log.js";
-import { HealthReporter } from "./health-reporter.js";
+import { probePublication } from "./continuity.js";
+import { HealthReporter, type Vitals } from "./health-reporter.js";
 import type { Narrator } from "./narration.js";
 import type { PendingCommit } from "./pending-commit.js";
 import { type Cut, Receiver } from "./receiver.js";
+import { TablesRefused } from "./refusals.js";
 import { route } from "./routing.js";
 import { Surveyor } from "./surveyor.js";
 
@@ -27,13 +34,16 @@ export interface SessionStart {
   readonly runtime: Omit<Runtime, "records" | "passed" | "wake">;
   readonly source: SourceRecord;
   readonly progress: Progress;
+  readonly freshness: Freshness | undefined;
+  readonly hasFault: boolean;
+  readonly encoding: string;
   readonly records: readonly TableRecord[];
   readonly unlogged: readonly CommitFacts[];
   readonly copies: Map<number, StartedCopy>;
   readonly signingKey: Uint8Array | undefined;
   readonly scratchDir: string;
   readonly narrator: Narrator;
-  onCommit(changedTables: boolean): void;
+  onCommit(hasFault: boolean): void;
 }
 
 /** Follows the stream from the stored position. One loop makes every commit; all else runs beside it, and wakes it. */
@@ -49,9 +59,12 @@ export class Session {
   private unlogged: readonly CommitFacts[];
   private readonly spillFiles: string[] = [];
   private waiters: { readonly position: Lsn; readonly resolve: () => void }[] = [];
-  private stream: ReplicationStream | undefined;
+  private readonly stream: ChangeStream;
+  private readonly clock: FreshnessClock;
+  private hasFault: boolean;
+  private hasSurveyed = false;
   private position: Lsn;
-  private progress: Pick<Progress, "asOfMs" | "reconciled">;
+  private progress: Pick<Progress, "last" | "reconciled">;
   private committedAtMs = Date.now();
   private commitTookMs = 0;
   /** When the oldest change of the batch that is being committed was committed in the source. */
@@ -61,7 +74,7 @@ export class Session {
   constructor(start: SessionStart) {
     this.start = start;
     this.position = parseLsn(start.progress.position);
-    this.progress = { asOfMs: start.progress.asOfMs, reconciled: start.progress.reconciled };
+    this.progress = { last: start.progress.last, reconciled: start.progress.reconciled };
     this.records = new Map(start.records.map((record) => [record.oid, record]));
     const wake = (): void => this.awake?.();
     this.runtime = { ...start.runtime, records: this.records, wake, passed: (position) => this.passed(position) };
@@ -71,33 +84,42 @@ export class Session {
       batchBytes: this.runtime.memoryBytes * BATCH_SHARE,
       spillFolder: start.scratchDir,
       wake,
-      hold: (held) => this.stream?.hold(held),
+      hold: (held) => this.stream.hold(held),
       reconcile: () => this.surveyor.demand(),
     });
     this.receiver.signingKey = start.signingKey;
     this.verifier = new Verifier(this.runtime);
-    this.health = new HealthReporter(this.runtime, this.jobs, start.narrator);
+    this.stream = new ChangeStream(this.runtime, this.receiver, start.encoding);
+    this.clock = new FreshnessClock(start.freshness);
+    this.hasFault = start.hasFault;
+    const vitals: Vitals = {
+      jobs: this.jobs,
+      probe: async () => (await this.probe()).probe,
+      freshness: () => this.freshness(),
+      silentMs: () => this.stream.silentMs,
+    };
+    this.health = new HealthReporter(this.runtime, vitals, start.narrator);
     this.unlogged = start.unlogged;
-    this.surveyor = new Surveyor(this.runtime, start.source, ({ signingKey }) => {
+    this.surveyor = new Surveyor(this.runtime, start.source, this.clock, ({ signingKey }) => {
       this.receiver.signingKey = signingKey;
     });
   }
 
   /** Runs until the runtime's signal aborts or, if asked, until it has caught up. It then returns the stopped tables. */
   async run(untilCaughtUp: boolean): Promise<Progress["behind"]> {
-    const { config, slot, signal, fail } = this.runtime;
-    this.stream = await ReplicationStream.open(config.source, slot, this.position, this.receiver);
-    this.stream.failed.catch(fail);
-    const reporting = this.health.run(() => this.committingSinceMs ?? this.receiver.first?.committedAtMs).catch(fail);
+    const { signal, fail } = this.runtime;
+    await this.stream.open();
+    const reporting = this.health.run().catch(fail);
     try {
       await this.superviseJobs(new Set());
       for (;;) {
         await this.verifier.openTaps();
         if ([...this.jobs.values()].some(({ outcome }) => outcome?.kind === "gone")) this.surveyor.want();
-        const waitMs = Math.min(this.surveyor.tick(), this.commitDueInMs());
-        if (untilCaughtUp && this.isCaughtUp()) return behindOf(this.records.values());
+        if (this.stream.confirmDueInMs <= 0) await this.stream.confirm(this.position);
+        const waitMs = Math.min(this.surveyor.tick(), this.commitDueInMs(), this.stream.confirmDueInMs);
+        if (untilCaughtUp && this.isCaughtUp()) return await this.finish();
         if (waitMs > 0) await this.nap(waitMs);
-        else await this.commitNext();
+        else if (this.commitDueInMs() <= 0) await this.commitNext();
         signal.throwIfAborted();
       }
     } catch (error) {
@@ -108,6 +130,61 @@ export class Session {
       const jobs = [...this.jobs.values()].map((job) => job.stop());
       await Promise.all([this.stream.close(), reporting, this.surveyor.stop(), this.verifier.stop(), ...jobs]);
     }
+  }
+
+  private async finish(): Promise<Progress["behind"]> {
+    await this.saveFreshness();
+    await this.stream.close();
+    await this.stream.advance(this.runtime.signal);
+    return behindOf(this.records.values());
+  }
+
+  /** Throws if the publication was altered. `isTrusted` is false if some table may have left it. */
+  private async probe(): Promise<{ probe: Probe; isTrusted: boolean }> {
+    const { source, signal, wake } = this.runtime;
+    const probe = await source.use(signal, (db) => probePublication(db, this.surveyor.source));
+    this.clock.saw(probe, this.position);
+    const isTrusted = this.surveyor.trusts(probe);
+    wake();
+    return { probe, isTrusted };
+  }
+
+  private freshness(): Freshness | undefined {
+    const { reception } = this.receiver;
+    return this.clock.read({ ...reception, pendingAtMs: this.committingSinceMs ?? reception.pendingAtMs });
+  }
+
+  private saveFreshness(): Promise<void> {
+    return saveState(this.runtime, [this.runtime.state.change(FRESHNESS, this.freshness())]);
+  }
+
+  /** A retry proves nothing: the stream must have got somewhere, and so must a copy, if any is under way. */
+  private showsRecovery(records: Iterable<TableRecord>, streamWorks: boolean): boolean {
+    const isCopying = [...records].some(({ state }) => runningRefresh(state));
+    return (
+      this.hasFault && streamWorks && (!isCopying || [...this.jobs.values()].some(({ copier }) => copier.hasStored))
+    );
+  }
+
+  private lapsedTables(): Promise<number[]> {
+    const { source, signal, slot } = this.runtime;
+    const streaming = [...this.records.values()].filter(({ state }) => state.kind === "streaming");
+    const members = new Map(streaming.map(({ oid, shape }) => [oid, shape.memberships?.[slot]]));
+    return source.use(signal, (db) => lapsedMembers(db, members));
+  }
+
+  /** After a conflict, the batch is applied again, to what the other writer has made of the tables. */
+  private commit(batch: Omit<Batch, "refused">): Promise<PendingCommit> {
+    const refused = new Map<string, Problem>();
+    const when = (error: unknown): boolean => {
+      if (this.runtime.signal.aborted) return false;
+      if (!(error instanceof TablesRefused)) return policyFor(error).commit === "apply-again";
+      for (const [uuid, problem] of error.problems) refused.set(uuid, problem);
+      return true;
+    };
+    return retry({ attempts: COMMIT_ATTEMPTS, when, firstDelayMs: 5 }, () =>
+      commitBatch(this.runtime, { ...batch, refused }),
+    );
   }
 
   private passed(position: Lsn): Promise<void> {
@@ -126,6 +203,7 @@ export class Session {
     const { urgent, first, position } = this.receiver;
     const awaited = [...this.waiters.map((waiter) => waiter.position), this.surveyor.pending?.marker];
     const jobEnded = [...this.jobs.values()].some(({ outcome }) => outcome && outcome.kind !== "gone");
+    if (this.showsRecovery(this.records.values(), this.hasSurveyed)) return 0;
     if (urgent || jobEnded || awaited.some((marker) => marker !== undefined && marker <= position)) return 0;
     const { commitIntervalMs } = this.runtime.config;
     // The interval is the longest that a change waits, so the commit's own time counts.
@@ -147,34 +225,38 @@ export class Session {
 
   private async commitNext(): Promise<void> {
     const { runtime, surveyor } = this;
-    this.committingSinceMs = this.receiver.first?.committedAtMs;
     const cut = await abortable(this.receiver.cut(), runtime.signal);
+    this.committingSinceMs = cut.oldestAtMs;
     const startedAtMs = Date.now();
     const routed = route(cut.entries, this.leavesByTable());
     surveyor.notice(routed);
+    const { probe, isTrusted } = await this.probe();
     const survey = surveyor.pending && surveyor.pending.marker <= cut.position ? surveyor.pending.survey : undefined;
     const progress = {
-      asOfMs: cut.asOfMs ?? this.progress.asOfMs,
+      last: cut.last ?? this.progress.last,
       reconciled: survey ? formatLsn(survey.position) : this.progress.reconciled,
     };
-    const batch: Batch = {
+    const asOfMs = this.freshness()?.asOfMs;
+    this.hasSurveyed ||= survey !== undefined;
+    const endsFault = (commit: PendingCommit): boolean =>
+      this.showsRecovery(commit.all(), this.hasSurveyed || commit.tables.length > 0);
+    const commit = await this.commit({
       routed,
       position: cut.position,
       previous: this.position,
-      oldestAtMs: this.committingSinceMs,
-      asOfMs: this.progress.asOfMs,
+      ageMs: cut.oldestAtMs && probe.atMs - cut.oldestAtMs,
+      asOfMs,
+      // `lake wait` returns on this commit, and a status right after it should know as much.
+      freshness: survey && survey.probe.atMs > (asOfMs ?? 0) ? { asOfMs: survey.probe.atMs } : undefined,
       slotBytes: this.health.slotBytes,
       unlogged: this.unlogged,
       progress,
+      lapsed: isTrusted ? [] : await this.lapsedTables(),
+      endsFault,
       jobs: this.jobs,
       reconcile: survey && ((commit) => surveyor.judge(commit, survey)),
-    };
-    // A conflict means that another writer, such as a compaction, came first. The batch is applied again, to its result.
-    // So does a missing file, where that writer has also expired the snapshot that the batch began with.
-    const when = (error: unknown): boolean => isLakeError(error, "conflict", "not-found") && !runtime.signal.aborted;
-    const commit = await retry({ attempts: COMMIT_ATTEMPTS, when, firstDelayMs: 5 }, () => commitBatch(runtime, batch));
-
-    this.stream!.acknowledge(cut.position);
+    });
+    this.hasFault &&= !commit.endsFault;
     this.progress = progress;
     this.committingSinceMs = undefined;
     this.committedAtMs = Date.now();
@@ -182,9 +264,9 @@ export class Session {
     this.unlogged = commit.unlogged;
     this.verifier.feed(commit.entries);
     await this.takeIn(commit, cut);
-    if (!survey) return;
-    surveyor.judged(survey);
-    for (const { key, value } of survey.requests) if (value.kind === "verify") this.verifier.serve(key, value);
+    if (survey) surveyor.judged(survey);
+    await this.stream.confirm(cut.position);
+    for (const { key, value } of survey?.requests ?? []) if (value.kind === "verify") this.verifier.serve(key, value);
   }
 
   /** Makes the session what it would be if it were loaded anew. */
@@ -208,7 +290,7 @@ export class Session {
     for (const oid of commit.unspooled) await spools.clear(oid);
     if (cut.spillFile) this.spillFiles.push(cut.spillFile);
     if (!this.verifier.isBusy) for (const file of this.spillFiles.splice(0)) await rm(file, { force: true });
-    this.start.onCommit(commit.tables.length > 0);
+    this.start.onCommit(this.hasFault);
   }
 
   /** Gives each refresh a job, and ends those whose refresh is over. Only a copy that was not swapped in is removed. */

@@ -1,36 +1,36 @@
 import { randomBytes } from "node:crypto";
-import { isDeepStrictEqual } from "node:util";
-import { LakeError } from "../../base/index.js";
+import { childController, LakeError, type Problem, sleep } from "../../base/index.js";
 import {
   Connection,
+  createPublication,
   createSlot,
-  descendsFrom,
+  dropPublication,
   dropSlot,
-  ensurePublication,
   evictReader,
   formatLsn,
   inspectObjects,
+  inspectPublication,
   inspectServer,
   inspectSlot,
   installObjects,
-  parseLsn,
-  publicationExists,
   readSigningKey,
   readTimeline,
   type Server,
-  type Slot,
   slotName,
-  writtenPosition,
+  writingSessions,
 } from "../../postgres/index.js";
 import type { Finding } from "../api.js";
-import { replicationProblems, serverProblems, setupProblems, tableProblems } from "../control/checks.js";
+import { listed, replicationProblems, serverProblems, setupProblems, tableProblems } from "../control/checks.js";
 import type { Request } from "../control/requests.js";
 import { forgetSource, removeFromSource } from "../control/teardown.js";
+import { otherSource } from "../control/warnings.js";
+import type { Freshness } from "../model/freshness.js";
 import { chooseTables } from "../options/choice.js";
 import { configStamp, holdsBackMore, purgeAdvice } from "../options/reconfiguration.js";
-import { type Progress, type SourceRecord, STATE_FORMAT } from "../records.js";
+import { FRESHNESS, type Progress, type SourceRecord, STATE_FORMAT } from "../records.js";
 import { saveState, type Tenure } from "../runtime.js";
 import { behindOf } from "./batch-commit.js";
+import { awaitRestore, gapIn, isSameSource, reportWait } from "./continuity.js";
 import { PendingCommit } from "./pending-commit.js";
 
 const SLOT_NOTICE_MS = 3000;
@@ -51,33 +51,23 @@ function refuseIfAny(problems: readonly Finding[]): void {
   throw new LakeError("failed", first!, { fix: rest.join("\n") });
 }
 
-/** Why the stream cannot go on from the stored position, if it cannot. */
-async function gapIn(
-  db: Connection,
-  source: SourceRecord,
-  slot: Slot | undefined,
-  progress: Progress,
-): Promise<string | undefined> {
-  if (!slot?.confirmed) return "the mirror's replication slot was dropped";
-  if (slot.lost) return "Postgres gave up the mirror's replication slot";
-  if (parseLsn(slot.confirmed) > parseLsn(progress.position)) return "the catalog is older than the replication slot";
-  return (await publicationExists(db, source.slot)) ? undefined : "the mirror's publication was dropped";
-}
-
 /** The lake may hold the last good data, so only `lake resync` lets another database's rows replace it. */
 async function acceptOtherSource(tenure: Tenure, db: Connection, source: SourceRecord): Promise<void> {
   const requests = await tenure.state.list<Request>("request/");
   if (!requests.some(({ value }) => value.kind === "resync" && !value.oids)) {
-    throw new LakeError(
-      "failed",
-      `The database at ${db.place} is not the one that was mirrored: it was restored or replaced, or the URL changed.`,
-      {
-        fix: "The lake's tables are as they were. To replace their rows by this database's, run `lake resync`.",
-      },
-    );
+    const { cause, fix } = otherSource(db);
+    throw new LakeError("failed", cause, { fix });
   }
   await removeFromSource(db, source.slot);
   await forgetSource(tenure, source);
+}
+
+function slotWait(pids: readonly number[]): Problem {
+  return {
+    cause: "Creating the replication slot waits for the source's open transactions to end.",
+    fix:
+      pids.length > 0 ? `They are those of the processes ${listed(pids.map(String))}.` : "Look in pg_prepared_xacts.",
+  };
 }
 
 async function createObjects(
@@ -88,21 +78,30 @@ async function createObjects(
   signal: AbortSignal,
 ): Promise<PreparedSource> {
   const { config, state, log } = tenure;
-  await saveState(tenure, [state.change("source", source)]);
-  await installObjects(db);
-  // The slot comes last: it cannot decode anything from before its publication existed.
-  await ensurePublication(db, source.slot, server.version);
+  await saveState(tenure, [state.change("source", source), state.change(FRESHNESS, undefined)]);
   await dropSlot(db, source.slot);
-  const notice = setTimeout(
-    () => log.info({}, "Creating the replication slot waits for the source's open transactions to end."),
-    SLOT_NOTICE_MS,
-  );
-  const position = formatLsn(
-    await createSlot(config.source, source.slot, server.version, signal).finally(() => clearTimeout(notice)),
-  );
-  const ready = { ...source, ready: true };
-  const progress = { position, asOfMs: Date.now(), reconciled: "0/0", behind: behindOf(await state.tables()) };
-  await saveState(tenure, [state.change("source", ready), state.change("progress", progress)]);
+  const isOwn = (await inspectPublication(db, source.slot))?.stamp === (source.publicationStamp ?? null);
+  await installObjects(db);
+  if (!isOwn) {
+    await dropPublication(db, source.slot);
+    await createPublication(db, source.slot, server.version);
+  }
+  const publicationStamp = (await inspectPublication(db, source.slot))?.stamp;
+  // The slot comes last: it cannot decode anything from before its publication existed.
+  const creation = createSlot(config.source, source.slot, server.version, signal);
+  const waited = childController(signal);
+  const notice = sleep(SLOT_NOTICE_MS, waited.signal)
+    .then(async () => waited.signal.aborted || reportWait(tenure, slotWait(await writingSessions(db))))
+    .catch(() => undefined);
+  const position = formatLsn(await creation.finally(() => waited.abort()));
+  await notice;
+  const ready = { ...source, ready: true, publicationStamp };
+  const progress = { position, reconciled: "0/0", behind: behindOf(await state.tables()) };
+  await saveState(tenure, [
+    state.change("source", ready),
+    state.change("progress", progress),
+    state.change("health", undefined),
+  ]);
   log.info({ slot: source.slot }, `Created the replication slot and publication ${source.slot} at ${db.place}.`);
   return { server, source: ready, progress, signingKey: await readSigningKey(db) };
 }
@@ -145,17 +144,12 @@ async function setUp(
 }
 
 /** Applies an edited config before any change is, so that a backlog cannot bring in what the config now holds back. */
-async function reconfigure(
-  tenure: Tenure,
-  db: Connection,
-  source: SourceRecord,
-  { asOfMs }: Progress,
-): Promise<SourceRecord> {
+async function reconfigure(tenure: Tenure, db: Connection, source: SourceRecord): Promise<SourceRecord> {
   const { config, state, catalog, formatVersion, log } = tenure;
   if (source.configStamp === configStamp(tenure)) return source;
   const records = new Map((await state.tables()).map((record) => [record.oid, record]));
   const { tables, existing, bindings } = await chooseTables(db, config, source.bindings, records);
-  const commit = new PendingCommit(records, asOfMs);
+  const commit = new PendingCommit(records, (await state.read<Freshness>(FRESHNESS))?.asOfMs);
   for (const known of records.values()) {
     if (!existing.has(known.oid) && !holdsBackMore(config, bindings, known)) continue;
     const chosen = tables.get(known.oid);
@@ -169,7 +163,11 @@ async function reconfigure(
     for (const advice of purgeAdvice(known, record)) log.warn({}, advice);
   }
   const updated = { ...source, bindings, configStamp: configStamp(tenure) };
-  await saveState(tenure, [...commit.recordRows(state), state.change("source", updated)]);
+  await saveState(tenure, [
+    ...commit.recordRows(state),
+    state.change("source", updated),
+    state.change(FRESHNESS, undefined),
+  ]);
   return updated;
 }
 
@@ -180,28 +178,27 @@ export function prepareSource(tenure: Tenure, signal: AbortSignal): Promise<Prep
     const server = await inspectServer(db);
     refuseIfAny(serverProblems(server));
     const [stored, progress] = [await state.source(), await state.read<Progress>("progress")];
+    await awaitRestore(tenure, db, stored, signal);
     if (!stored || !progress) return setUp(tenure, db, server, stored, signal);
-    const [position, timeline] = [parseLsn(progress.position), await readTimeline(config.source, signal)];
-    // A failover that lost nothing the lake has seen is the same source. One that did is like a restore.
-    if (
-      stored.identity !== server.identity ||
-      position > (await writtenPosition(db)) ||
-      !descendsFrom(timeline, stored.timeline, position)
-    ) {
+    const [timeline, slot] = [await readTimeline(config.source, signal), await inspectSlot(db, stored.slot)];
+    if (!(await isSameSource(db, { server, timeline, slot }, stored, progress, signal))) {
       await acceptOtherSource(tenure, db, stored);
       return setUp(tenure, db, server, undefined, signal);
     }
-    const source = await reconfigure(tenure, db, { ...stored, format: STATE_FORMAT, timeline: timeline.id }, progress);
-    if (!isDeepStrictEqual(source, stored)) await saveState(tenure, [state.change("source", source)]);
-    const reason = source.ready
-      ? await gapIn(db, source, await inspectSlot(db, source.slot), progress)
-      : "its slot had to be made again";
+    const asOfMs = (await state.read<Freshness>(FRESHNESS))?.asOfMs;
+    const reason = await gapIn(db, stored, slot, progress);
+    // Format 1 kept no stamp.
+    const publicationStamp = reason ? stored.publicationStamp : (await inspectPublication(db, stored.slot))?.stamp;
+    const source = await reconfigure(tenure, db, {
+      ...stored,
+      format: STATE_FORMAT,
+      timeline: timeline.id,
+      publicationStamp,
+    });
+    await saveState(tenure, [state.change("source", source), state.change("health", undefined)]);
     if (reason) {
       log.warn({}, `Every table will be copied again, because ${reason}.`);
-      const commit = new PendingCommit(
-        new Map((await state.tables()).map((each) => [each.oid, each])),
-        progress.asOfMs,
-      );
+      const commit = new PendingCommit(new Map((await state.tables()).map((each) => [each.oid, each])), asOfMs);
       for (const record of commit.all())
         commit.apply(record, { kind: "needs-refresh", need: { leaves: "all", reason } });
       const unready = { ...source, ready: false };
@@ -209,7 +206,6 @@ export function prepareSource(tenure: Tenure, signal: AbortSignal): Promise<Prep
       return createObjects(tenure, db, server, unready, signal);
     }
     await installObjects(db);
-    await ensurePublication(db, source.slot, server.version);
     await evictReader(db, source.slot);
     return { server, source, progress, signingKey: await readSigningKey(db) };
   };

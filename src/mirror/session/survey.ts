@@ -6,9 +6,11 @@ import {
   fullIdentityTables,
   insertPosition,
   type Lsn,
+  type Probe,
   publishedTables,
   readSigningKey,
   restoreIdentities,
+  tablesUnfitForFull,
   unpublish,
 } from "../../postgres/index.js";
 import type { Request } from "../control/requests.js";
@@ -26,6 +28,8 @@ import type { PendingCommit } from "./pending-commit.js";
 export interface Survey extends Choice {
   /** The log's end before the look began. */
   readonly position: Lsn;
+  /** Taken before the look. */
+  readonly probe: Probe;
   readonly signingKey: Uint8Array | undefined;
   /** These were being refreshed, so their shapes may be newer than the survey's. */
   readonly refreshing: ReadonlySet<number>;
@@ -39,7 +43,16 @@ async function tidySource({ slot, records, signal, log }: Runtime, db: Connectio
       if (!tables.has(oid) && !records.has(oid)) await unpublish(db, slot, oid, signal);
     }
     const leaves = new Set([...tables.values()].flatMap(({ shape }) => shape.leaves.map(({ oid }) => oid)));
-    const others = (await fullIdentityTables(db)).filter(({ oid }) => !leaves.has(oid));
+    const full = await fullIdentityTables(db);
+    // Without the trigger, nothing else notices a publication that another consumer has made since.
+    const unfit =
+      full.length > 0
+        ? await tablesUnfitForFull(
+            db,
+            full.map(({ oid }) => oid),
+          )
+        : [];
+    const others = full.filter(({ oid }) => !leaves.has(oid) || unfit.includes(oid));
     if (others.length > 0) await restoreIdentities(db, others);
   } catch (error) {
     if (!isLakeError(error) || db.socket.destroyed) throw error;
@@ -47,7 +60,12 @@ async function tidySource({ slot, records, signal, log }: Runtime, db: Connectio
   }
 }
 
-export async function takeSurvey(runtime: Runtime, db: Connection, source: SourceRecord): Promise<Survey> {
+export async function takeSurvey(
+  runtime: Runtime,
+  db: Connection,
+  source: SourceRecord,
+  probe: Probe,
+): Promise<Survey> {
   const { config, records, state } = runtime;
   const position = await insertPosition(db);
   const refreshing = new Set(
@@ -57,7 +75,7 @@ export async function takeSurvey(runtime: Runtime, db: Connection, source: Sourc
   const signingKey = await readSigningKey(db);
   const choice = await chooseTables(db, config, source.bindings, records, false);
   await tidySource(runtime, db, choice);
-  return { ...choice, position, signingKey, refreshing, requests };
+  return { ...choice, probe, position, signingKey, refreshing, requests };
 }
 
 function reconcile(

@@ -1,9 +1,18 @@
-import { currentSnapshot, type Lsn, type SourceSnapshot, seenBy, sendMarker } from "../../postgres/index.js";
+import {
+  currentSnapshot,
+  type Lsn,
+  type Probe,
+  type SourceSnapshot,
+  seenBy,
+  sendMarker,
+} from "../../postgres/index.js";
+import type { FreshnessClock } from "../model/freshness.js";
 import { nameClash } from "../model/table-state.js";
 import type { SourceRecord } from "../records.js";
 import type { Runtime } from "../runtime.js";
 import { isWatched } from "../schema/assessment.js";
 import { behindOf } from "./batch-commit.js";
+import { probePublication } from "./continuity.js";
 import { PendingCommit } from "./pending-commit.js";
 import type { Routed } from "./routing.js";
 import { judge, type Survey, takeSurvey } from "./survey.js";
@@ -24,6 +33,11 @@ export class Surveyor {
   private readonly onSurvey: (survey: Survey) => void;
   /** The last transaction that announced something of a table, until a survey has seen it. */
   private readonly announced = new Map<number, number>();
+  /** The transactions of the migrations that no survey has seen. */
+  private migrations: number[] = [];
+  /** That of the last survey. While it stays, no table has left the publication, and no trigger has been off. */
+  private captureStamp: string | undefined;
+  private readonly clock: FreshnessClock;
   private running: Promise<void> | undefined;
   private demanded = true;
   private wanted = false;
@@ -32,9 +46,10 @@ export class Surveyor {
   /** That of the last survey, if it found nothing to do. Until it changes, the source has committed nothing. */
   private calmSnapshot: SourceSnapshot | undefined;
 
-  constructor(runtime: Runtime, source: SourceRecord, onSurvey: (survey: Survey) => void) {
+  constructor(runtime: Runtime, source: SourceRecord, clock: FreshnessClock, onSurvey: (survey: Survey) => void) {
     this.runtime = runtime;
     this.source = source;
+    this.clock = clock;
     this.onSurvey = onSurvey;
   }
 
@@ -52,8 +67,20 @@ export class Surveyor {
     this.wanted = true;
   }
 
-  notice({ entries, sawMigration, sawStranger }: Routed): void {
-    this.wanted ||= sawMigration || sawStranger;
+  /** Whether the stream has brought all that happened to the mirror's tables up to the probe. If not, it wants a survey. */
+  trusts(probe: Probe): boolean {
+    const isSame = probe.captureStamp === this.captureStamp;
+    if (!isSame) this.want();
+    else if (this.isWatched()) this.clock.vouch(probe);
+    return isSame;
+  }
+
+  notice({ entries, migrations, sawStranger }: Routed): void {
+    this.wanted ||= migrations.length > 0 || sawStranger;
+    for (const { xid, atMs } of migrations) {
+      this.migrations.push(xid);
+      this.clock.migrated(atMs);
+    }
     for (const [oid, list] of entries) {
       const last = list.findLast((entry) => entry.kind === "shape" || entry.kind === "gone");
       if (last) this.announced.set(oid, last.xid);
@@ -84,6 +111,10 @@ export class Surveyor {
   judged(survey: Survey): void {
     const seen = seenBy(survey.snapshot);
     for (const [oid, xid] of this.announced) if (seen(xid)) this.announced.delete(oid);
+    this.vouch(survey.snapshot, survey.probe);
+    // The survey passed over the tables that were being refreshed, or that have changed since.
+    const passedOver = [...survey.refreshing].some((oid) => this.runtime.records.get(oid)?.state.kind === "streaming");
+    this.captureStamp = passedOver || this.migrations.length > 0 ? undefined : survey.probe.captureStamp;
     this.pending = undefined;
   }
 
@@ -91,13 +122,23 @@ export class Surveyor {
     await this.running;
   }
 
+  private vouch(snapshot: SourceSnapshot, probe: Probe): void {
+    const seen = seenBy(snapshot);
+    this.migrations = this.migrations.filter((xid) => !seen(xid));
+    this.wanted ||= this.migrations.length > 0;
+    this.clock.reconciled(probe, this.migrations.length === 0);
+  }
+
+  private isWatched(): boolean {
+    const { records } = this.runtime;
+    return records.size > 0 && [...records.values()].every(({ shape }) => isWatched(shape));
+  }
+
   private pauseMs(): number {
     if (this.wanted) return this.tookMs / BUSY_SHARE;
-    const { records, config } = this.runtime;
-    const watched = records.size > 0 && [...records.values()].every(({ shape }) => isWatched(shape));
     return Math.max(
-      watched ? WATCHED_INTERVAL_MS : UNWATCHED_INTERVAL_MS,
-      config.commitIntervalMs,
+      this.isWatched() ? WATCHED_INTERVAL_MS : UNWATCHED_INTERVAL_MS,
+      this.runtime.config.commitIntervalMs,
       Math.min(WATCHED_INTERVAL_MS, this.tookMs / IDLE_SHARE),
     );
   }
@@ -107,11 +148,18 @@ export class Surveyor {
     return runtime.source.use(runtime.signal, async (db) => {
       const startedAtMs = Date.now();
       const isSettled = behindOf(runtime.records.values()).length === 0;
-      if (!demanded && isSettled && this.calmSnapshot === (await currentSnapshot(db))) {
+      const probe = await probePublication(db, this.source);
+      if (
+        !demanded &&
+        isSettled &&
+        probe.captureStamp === this.captureStamp &&
+        this.calmSnapshot === (await currentSnapshot(db))
+      ) {
+        this.vouch(this.calmSnapshot, probe);
         this.endedAtMs = startedAtMs;
         return;
       }
-      const survey = await takeSurvey(runtime, db, this.source);
+      const survey = await takeSurvey(runtime, db, this.source, probe);
       this.endedAtMs = Date.now();
       this.tookMs = this.endedAtMs - startedAtMs;
       this.onSurvey(survey);
@@ -122,7 +170,8 @@ export class Surveyor {
       const isCalm = !blocked && trial.changed.size + survey.requests.length === 0 && !trial.source;
       // A table that is being refreshed was not judged.
       this.calmSnapshot = isCalm && survey.refreshing.size === 0 ? survey.snapshot : undefined;
-      if (isCalm && !demanded) return this.judged(survey);
+      if (isCalm) this.judged(survey);
+      if (isCalm && !demanded) return;
       this.pending = { survey, marker: await sendMarker(db, { slot: runtime.slot, wants: "commit" }) };
     });
   }

@@ -5,8 +5,8 @@
 -- other subscribers and halt them, and one shared object would make migrations wait for each other.
 --
 -- A mirror that filters a table's rows needs FULL despite a key. It says so with the table's row of pg_publication_rel,
--- and the view _lake.whole_<that row's oid> remembers.
-CREATE FUNCTION _lake.fit_identities(tables oid[], membership oid DEFAULT NULL, whole bool DEFAULT false) RETURNS void
+-- and the view _lake.whole_<that row's oid> remembers. It goes without where that would break another publication.
+CREATE OR REPLACE FUNCTION _lake.fit_identities(tables oid[], membership oid DEFAULT NULL, whole bool DEFAULT false) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan SET jit = off
 AS $function$
@@ -25,7 +25,13 @@ BEGIN
            EXISTS (SELECT FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
                    WHERE prrelid = root AND pubname ~ '^lake_.*_[0-9a-f]{8}$') AS mirrored,
            EXISTS (SELECT FROM pg_publication_rel member
-                   WHERE prrelid = root AND to_regclass('_lake.whole_' || member.oid) IS NOT NULL) AS filtered,
+                   WHERE prrelid = root AND to_regclass('_lake.whole_' || member.oid) IS NOT NULL) AND NOT narrowed AS filtered,
+           narrowed,
+           -- Another publication's row filter may have come to rely on FULL.
+           NOT narrowed AND EXISTS (
+             SELECT FROM pg_publication_rel member JOIN pg_publication p ON p.oid = prpubid
+             WHERE prrelid IN (c.oid, root) AND (pubupdate OR pubdelete) AND pubname !~ '^lake_.*_[0-9a-f]{8}$'
+               AND to_jsonb(member) ->> 'prqual' IS NOT NULL) AS relied_on,
            version < 180000 AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> '') AS generates,
            -- The view's comment names the index that was the identity.
            (SELECT indexrelid FROM pg_index WHERE indrelid = c.oid AND indisvalid
@@ -37,6 +43,9 @@ BEGIN
     FROM unnest(tables) wanted(oid)
     CROSS JOIN LATERAL (SELECT *, coalesce(pg_partition_root(oid)::oid, oid) AS root
                         FROM pg_class WHERE oid = wanted.oid AND relkind = 'r' OFFSET 0) c
+    CROSS JOIN LATERAL (SELECT
+\i narrowed.sql
+      FROM (SELECT c.oid) own(leaf_oid)) others(narrowed)
     LEFT JOIN LATERAL (
       SELECT oid, relname FROM pg_class WHERE relnamespace = '_lake'::regnamespace
         AND relname = ANY (ARRAY(SELECT format('identity_%s_%s', c.oid, unnest('{d,i,n}'::text[]))::name))
@@ -50,7 +59,7 @@ BEGIN
 
     IF leaf.mirrored AND NOT leaf.filtered AND leaf.identity::text = ANY (leaf.usable) THEN
       CONTINUE;
-    ELSIF leaf.memo IS NOT NULL AND NOT leaf.filtered AND (
+    ELSIF leaf.memo IS NOT NULL AND NOT leaf.filtered AND NOT leaf.relied_on AND (
       leaf.own_setting <> 'n' AND ('d' = ANY (leaf.usable) OR leaf.own_index IS NOT NULL AND NOT leaf.generates)
       OR NOT leaf.mirrored AND NOT EXISTS (
         SELECT FROM pg_publication p WHERE (pubupdate OR pubdelete)
@@ -62,8 +71,12 @@ BEGIN
                               CASE leaf.own_setting WHEN 'n' THEN 'NOTHING' ELSE 'DEFAULT' END));
     ELSIF NOT leaf.mirrored THEN
       CONTINUE;
-    ELSIF EXISTS (SELECT FROM pg_attribute WHERE attrelid = leaf.oid AND attgenerated = 'v' AND NOT attisdropped) THEN
-      -- With a virtual column even FULL makes updates fail. The table's writers come before its mirror.
+    ELSIF EXISTS (SELECT FROM pg_attribute WHERE attrelid = leaf.oid AND attgenerated = 'v' AND NOT attisdropped)
+      OR leaf.narrowed AND leaf.identity <> 'f' AND EXISTS (
+        SELECT FROM pg_index WHERE indrelid = leaf.oid AND indisvalid AND indimmediate
+          AND CASE leaf.identity WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END)
+    THEN
+      -- Here FULL would make updates fail. The table's writers come before its mirror.
       FOR publication IN
         SELECT pubname FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
         WHERE prrelid = leaf.root AND pubname ~ '^lake_.*_[0-9a-f]{8}$'
@@ -79,3 +92,4 @@ BEGIN
 END
 $function$;
 REVOKE ALL ON FUNCTION _lake.fit_identities FROM PUBLIC;
+COMMENT ON SCHEMA _lake IS 'Objects of Lake, format 2. `lake teardown` removes them.';

@@ -4,6 +4,5 @@ ALTER SCHEMA _lake OWNER TO CURRENT_USER;
 REVOKE ALL ON SCHEMA _lake FROM PUBLIC;
 DROP FUNCTION IF EXISTS _lake.fit_identities, _lake.describe, _lake.affected, _lake.signed, _lake.announce CASCADE;
 DROP MATERIALIZED VIEW IF EXISTS _lake.signing_key;
-COMMENT ON SCHEMA _lake IS 'Objects of Lake, format 1. `lake teardown` removes them.';
 
 \i identities.sql

@@ -15,6 +15,12 @@ FROM (VALUES
   -- Rows that a policy would hide become an error.
   ('row_security', 'off'),
   ('default_transaction_isolation', 'read committed'),
+  ('default_transaction_read_only', 'off'),
+  ('default_transaction_deferrable', 'off'),
+  ('transform_null_equals', 'off'),
+  ('backslash_quote', 'safe_encoding'),
+  ('xmloption', 'content'),
+  ('exit_on_error', 'off'),
   -- A marker must reach the disk to be streamed, but need not wait for a standby.
   ('synchronous_commit', 'local'),
   ('jit', 'off'),

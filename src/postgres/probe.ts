@@ -1,0 +1,34 @@
+import { invariant } from "../base/index.js";
+import type { Connection } from "./connection.js";
+import { type Lsn, parseLsn } from "./position.js";
+
+/** A time by the source's clock. All that committed before it lies before the position. */
+export interface Instant {
+  readonly atMs: number;
+  readonly position: Lsn;
+}
+
+/** A look at the source that is cheap enough for every second and every commit. */
+export interface Probe extends Instant {
+  /** Changes when the publication's options are altered, or it is made anew. Null if it is gone. */
+  readonly publicationStamp: string | null;
+  /** Changes when a table enters or leaves the publication, or an event trigger is altered. */
+  readonly captureStamp: string;
+}
+
+export async function probeSource(db: Connection, publication: string): Promise<Probe> {
+  const [probe] = await db.prepared<Omit<Probe, "position"> & { position: string }>("probe", [publication]);
+  invariant(probe, "a probe has a row");
+  return { ...probe, position: parseLsn(probe.position) };
+}
+
+/** Whether `synchronous_standby_names` would take a replication connection like this one for a standby. */
+export async function mayCountAsStandby(db: Connection): Promise<boolean> {
+  const [names = "", own] = await db.value<string[]>(
+    "SELECT ARRAY[lower(current_setting('synchronous_standby_names')), lower(current_setting('application_name'))]",
+  );
+  return Array.from(
+    names.matchAll(/"((?:[^"]|"")*)"|[^\s,()]+/g),
+    ([word, quoted]) => quoted?.replaceAll('""', '"') ?? word,
+  ).some((name) => name === "*" || name === own);
+}
