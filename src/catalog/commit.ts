@@ -46,6 +46,8 @@ export interface TableChange {
   readonly branch?: string | undefined;
   /** Carried out after the updates. `remove-snapshot-ref` drops a branch or tag. */
   readonly actions?: readonly TableAction[] | undefined;
+  /** Metadata files to take out of the table's log. Not for clients. */
+  readonly forgottenFiles?: readonly string[] | undefined;
 }
 
 export interface StateRow {

@@ -1,5 +1,6 @@
 import { backoffMs, isLakeError, LakeError, mapConcurrently, retry, sleep } from "../base/index.js";
 import type { Commit, CommitResult } from "./commit.js";
+import { type Addition, checkFilesKept, deletionsKey, parseDeletions, readDeletions } from "./deletions.js";
 import { storedTable } from "./lookup.js";
 import { FILES_AT_ONCE, outdatedFiles } from "./metadata-files.js";
 import { callOn, displayName, nameKey } from "./names.js";
@@ -18,6 +19,7 @@ import {
 } from "./store/entries.js";
 import { dropNamespace, ensureNamespace } from "./store/namespaces.js";
 import { writeState } from "./store/state.js";
+import { writeOptionsOf } from "./write-options.js";
 
 const LOOKS_AFTER_SILENCE = 5;
 
@@ -29,6 +31,19 @@ export function untilCurrent<T>(action: () => Promise<T>): Promise<T> {
 
 export function resultOf({ steps }: Plan): CommitResult {
   return { tables: steps.map((step) => storedTable(step.table)), reports: steps.map((step) => step.report) };
+}
+
+/** The snapshots that the commit adds to tables that exist. */
+function additionsOf({ author, tables = [] }: Commit, { steps }: Plan): (Addition & { table: PlannedTable })[] {
+  return steps.flatMap(({ table }, index) =>
+    (table.before ? tables[index]!.updates : [])
+      .filter((update) => update.action === "add-snapshot")
+      .map(({ snapshot, oldestFile }) => ({
+        table,
+        snapshot,
+        oldestFile: author === "client" ? undefined : oldestFile,
+      })),
+  );
 }
 
 /** The one way that a table changes: apply the rules, write the metadata files, swap the pointers. */
@@ -70,9 +85,13 @@ export class Gate {
         after ? [{ location: after.entry.metadataLocation, json: after.json }] : [],
       ),
     ];
+    const checkUnchanged = await this.checkDeletions(commit, plan);
     try {
       await mapConcurrently(written, FILES_AT_ONCE, (file) => files.storage.write(file.location, file.json));
-      await database.transaction(touchesNames ? "names" : "rows", (sql) => this.store(sql, commit, plan));
+      await database.transaction(touchesNames ? "names" : "rows", async (sql) => {
+        await this.store(sql, commit, plan);
+        await checkUnchanged(sql);
+      });
     } catch (error) {
       if (!isLakeError(error, "unknown-outcome")) {
         await files.discard(written.map((file) => file.location));
@@ -88,6 +107,25 @@ export class Gate {
       changed.flatMap(({ before, file }) => (before ? outdatedFiles(before.file.metadata, file.metadata) : [])),
     );
     return plan;
+  }
+
+  /** Holds new snapshots against clean-up's deletions. Gives the test, for the transaction, that no more came since. */
+  private async checkDeletions(commit: Commit, plan: Plan): Promise<(sql: Sql) => Promise<void>> {
+    const { database, files } = this.parts;
+    const additions = additionsOf(commit, plan);
+    const uuids = [...new Set(additions.map(({ table }) => table.entry.uuid))];
+    const rows = await database.run((sql) => readDeletions(sql, uuids));
+    await mapConcurrently(additions, FILES_AT_ONCE, async ({ table, ...addition }) => {
+      const row = rows.get(deletionsKey(table.entry.uuid));
+      if (row === undefined) return;
+      const folders = [table.file.metadata.location, writeOptionsOf(storedTable(table)).folder];
+      await checkFilesKept(files.storage, { name: table.entry.name, folders }, addition, parseDeletions(row));
+    });
+    return async (sql) => {
+      const now = await readDeletions(sql, uuids);
+      for (const { entry } of additions.map(({ table }) => table))
+        if (now.get(deletionsKey(entry.uuid)) !== rows.get(deletionsKey(entry.uuid))) throw new StaleEntry(entry.name);
+    };
   }
 
   private async store(sql: Sql, commit: Commit, plan: Plan): Promise<void> {
@@ -112,7 +150,8 @@ export class Gate {
     }
     for (const { kind, namespace } of commit.namespaces ?? [])
       await (kind === "create" ? ensureNamespace(sql, namespace) : dropNamespace(sql, namespace));
-    await writeState(sql, commit.state ?? []);
+    const forgotten = plan.drops.map(({ uuid }) => ({ key: deletionsKey(uuid), value: undefined }));
+    await writeState(sql, [...(commit.state ?? []), ...forgotten]);
   }
 
   /** A file's name is unique, so finding it proves the commit. Not finding it proves nothing. */

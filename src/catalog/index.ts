@@ -3,6 +3,7 @@ import type { Catalog, CatalogOptions } from "./catalog.js";
 export * from "./catalog.js";
 export * from "./commit.js";
 export * from "./compatibility.js";
+export { deletionsChange, deletionsKey, parseDeletions } from "./deletions.js";
 export { writePaths } from "./locations.js";
 export { PROJECTIONS_FOLDER } from "./lookup.js";
 export { DamagedError, fileNumber } from "./metadata-files.js";
@@ -26,6 +27,7 @@ export {
   successorsOf,
 } from "./rules/versions.js";
 export { describeChange, movedItems, type SchemaChange, type Successor, schemaChanges } from "./schema-changes.js";
+export { writeOptionsOf } from "./write-options.js";
 
 /** The database layer is loaded only here: worker threads use the rest of this folder, and start twice as fast without it. */
 export async function openCatalog(options: CatalogOptions): Promise<Catalog> {

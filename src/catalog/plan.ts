@@ -1,13 +1,14 @@
 import { LakeError, mapConcurrently } from "../base/index.js";
-import { asNextFile, sameJson, stringifyTableMetadata } from "../format/index.js";
+import { asNextFile, propertiesAfter, sameJson, stringifyTableMetadata, type TableMetadata } from "../format/index.js";
 import type { Projection } from "./catalog.js";
 import type { ChangeReport, Commit, TableChange } from "./commit.js";
+import { policyOf } from "./compatibility.js";
 import type { Found } from "./lookup.js";
 import { FILES_AT_ONCE, type MetadataFile, nextFileLocation } from "./metadata-files.js";
-import { checkName, displayName, MissingError, nameKey, type TableName } from "./names.js";
+import { checkName, displayName, MissingError, nameKey, sqlName, type TableName } from "./names.js";
 import type { Parts } from "./parts.js";
 import { Draft, withModel } from "./rules/draft.js";
-import { guardDrop, guardNamespace, readOnly } from "./rules/guards.js";
+import { guardDrop, guardNamespace, isUser, readOnly, refused } from "./rules/guards.js";
 import type { Entry } from "./store/entries.js";
 import { type PlannedView, planViews } from "./view-changes.js";
 
@@ -64,8 +65,32 @@ function completed({ locations }: Parts, change: TableChange): TableChange {
   };
 }
 
+/** No version keeps a table's old name, so to its readers a rename is as breaking as that of a column. */
+function guardRename({ defaults }: Parts, name: TableName, { properties }: TableMetadata): void {
+  const { compatibility, onBreaking } = policyOf(properties, defaults);
+  if (onBreaking === "block" && compatibility !== "none")
+    throw refused(
+      `Renaming ${displayName(name)} breaks queries that name it, and no version protects them.`,
+      `To allow it: ALTER TABLE ${sqlName(name)} SET TBLPROPERTIES ('lake.on-breaking' = 'warn')`,
+    );
+}
+
+/** What the draft's rules made of the table, with all that follows from it. */
+function settled(commit: Commit, draft: Draft, before: TableMetadata | undefined): TableMetadata {
+  const table = withModel(draft.table);
+  const forgotten = new Set(commit.tables?.flatMap((change) => change.forgottenFiles ?? []));
+  const hasNewSchema = before && before["current-schema-id"] !== table["current-schema-id"];
+  return {
+    ...table,
+    ...(hasNewSchema && { properties: propertiesAfter(before, table) }),
+    ...(forgotten.size > 0 && {
+      "metadata-log": table["metadata-log"].filter((entry) => !forgotten.has(entry["metadata-file"])),
+    }),
+  };
+}
+
 function finish(parts: Parts, commit: Commit, draft: Draft, before: Found | undefined, nowMs: number): PlannedTable {
-  const changed = withModel(draft.table);
+  const changed = settled(commit, draft, before?.file.metadata);
   const uuid = changed["table-uuid"].toLowerCase();
   const name = commit.renames?.find((rename) => rename.uuid === uuid)?.to ?? draft.name;
   if (before && sameJson(changed, before.file.metadata))
@@ -96,9 +121,9 @@ export async function planCommit(parts: Parts, commit: Commit): Promise<Plan> {
     return entry;
   });
   const renames = await mapConcurrently(renamings, FILES_AT_ONCE, async ({ uuid, to }) => {
-    const { entry } = await existing(parts, uuid);
+    const { entry, file } = await existing(parts, uuid);
     for (const { namespace } of [entry.name, to]) guardNamespace(namespace, author);
-    return { entry, to };
+    return { entry, file, to };
   });
   const targets = await mapConcurrently(changes, FILES_AT_ONCE, (change) => targetOf(parts, change, freed));
 
@@ -128,6 +153,8 @@ export async function planCommit(parts: Parts, commit: Commit): Promise<Plan> {
     [...drafts].map(([draft, before]) => [draft, finish(parts, commit, draft, before, rules.nowMs)]),
   );
   const tables = [...planned.values()];
+  for (const { entry, file } of isUser(author) ? renames : [])
+    guardRename(parts, entry.name, (tables.find((table) => table.entry.uuid === entry.uuid)?.file ?? file).metadata);
   const both = tables.find(({ entry }) => dropped.includes(entry.uuid));
   if (both) throw new LakeError("invalid", `A commit cannot both change and drop ${displayName(both.entry.name)}`);
   return {

@@ -1,10 +1,12 @@
 export { avroCodec, type Decompress } from "./avro.js";
+export * from "./column-properties.js";
 export * from "./data-file.js";
 export * from "./deletion-vector.js";
 export * from "./json.js";
 export * from "./manifest.js";
 export * from "./manifest-list.js";
 export * from "./metadata-json.js";
+export * from "./name-mapping.js";
 export * from "./requirements.js";
 export * from "./reserved-fields.js";
 export * from "./row-set.js";

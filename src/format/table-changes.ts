@@ -37,7 +37,8 @@ export type TableUpdate =
   | { readonly action: "remove-partition-specs"; readonly "spec-ids": readonly number[] }
   | { readonly action: "add-sort-order"; readonly "sort-order": NewSortOrder }
   | { readonly action: "set-default-sort-order"; readonly "sort-order-id": number }
-  | { readonly action: "add-snapshot"; readonly snapshot: Snapshot }
+  /** `oldestFile` is Lake's own: the first name among the snapshot's new files. It saves the catalog looking for them. */
+  | { readonly action: "add-snapshot"; readonly snapshot: Snapshot; readonly oldestFile?: string | undefined }
   | ({ readonly action: "set-snapshot-ref"; readonly "ref-name": string } & SnapshotRef)
   | { readonly action: "remove-snapshots"; readonly "snapshot-ids": readonly bigint[] }
   | { readonly action: "remove-snapshot-ref"; readonly "ref-name": string }

@@ -5,8 +5,9 @@ import { joinLocation, type Storage, type StoredFile } from "../storage/index.js
 import { hasOwnFolder, pendingSinceMs, removeSpentFolders } from "../table-files/index.js";
 import { groupBy } from "../writer/index.js";
 import { graceMsOf } from "./context.js";
+import { deleteUnused, forgetLostMetadata, worthDeleting } from "./deletion.js";
 import { type Job, loadTable } from "./job.js";
-import { type Deleted, deleteFiles, isLakes, listTable, nameOf, unusedAmong } from "./table-files.js";
+import { type Deleted, isLakes, listTable, nameOf, unusedAmong } from "./table-files.js";
 
 /** In the table's folder. */
 const MARKS_FILE = "metadata/_unused.json";
@@ -71,7 +72,10 @@ export async function cleanUp(job: Job): Promise<Deleted & { filesWaiting: numbe
   const ours = listed.filter((file) => !isMarksFile(file) && (hasOwnFolder(table) || isLakes(file.url)));
   const unneeded = await unusedAmong(io, table, ours);
   const isImported = unneeded.length > 0 ? await neighbours.imported(io) : () => false;
-  const unused = unneeded.filter(({ url }) => !isImported(url));
+  const unused = worthDeleting(
+    table,
+    unneeded.filter(({ url }) => !isImported(url)),
+  );
 
   const marksUrl = joinLocation(table.metadata.location, MARKS_FILE);
   const marks = await readMarks(io.storage, marksUrl);
@@ -82,8 +86,9 @@ export async function cleanUp(job: Job): Promise<Deleted & { filesWaiting: numbe
   const sinceMs = ({ url }: StoredFile): number => marks.get(nameOf(url)) ?? nowMs;
   const isDue = (file: StoredFile): boolean =>
     nowMs - sinceMs(file) >= graceMs && nowMs - file.modifiedMs >= (isLakes(file.url) ? ownMs : foreignMs);
-  const due = unused.filter(isDue);
-  const deleted = await deleteFiles(io.storage, due, job.signal);
+  const due = worthDeleting(table, unused.filter(isDue));
+  const deleted = await deleteUnused(job, table, due);
+  await forgetLostMetadata(job, before, listed);
   await removeSpentFolders(
     table.metadata.location,
     due.map(({ url }) => url),

@@ -7,6 +7,7 @@ import {
   type TableChange,
   type TableEntry,
   TURN_LEASE,
+  writeOptionsOf,
 } from "../catalog/index.js";
 import { currentSchema, type TableUpdate } from "../format/index.js";
 import { findLender } from "../table-files/index.js";
@@ -86,11 +87,23 @@ export async function openEdit(
   table: StoredTable,
 ): Promise<TableEdit> {
   const { metadata } = table;
-  const edit = await TableEdit.open(io, { location: metadata.location, metadata });
+  const edit = await TableEdit.open(io, { location: metadata.location, metadata, data: writeOptionsOf(table) });
   const paths = copiesImports ? [] : edit.files().map(({ file }) => file.path);
   const lender = await findLender(catalog, table, paths);
   if (lender) throw new ImportError(displayName(lender));
   return edit;
+}
+
+/**
+ * Iceberg's Java library looks for new deletes only in snapshots that say they change rows. A rewrite that it has under
+ * way counts on equality deletes to reach its new files, so it must notice the position deletes that take their place.
+ */
+function owningUpToDeletes(update: TableUpdate): TableUpdate {
+  if (update.action !== "add-snapshot" || !update.snapshot.summary?.["removed-equality-delete-files"]) return update;
+  return {
+    ...update,
+    snapshot: { ...update.snapshot, summary: { ...update.snapshot.summary, operation: "overwrite" } },
+  };
 }
 
 /** The edit as a change of main. It is a `replace` unless the options say otherwise. */
@@ -108,7 +121,8 @@ export async function changeOf(
       type: "assert-current-schema-id",
       "current-schema-id": metadata["current-schema-id"],
     } as const;
-    return { requirements: [sameSchema, ...finished.requirements], updates: [...finished.updates, ...more], discard };
+    const updates = options.mergeDeletes ? finished.updates.map(owningUpToDeletes) : finished.updates;
+    return { requirements: [sameSchema, ...finished.requirements], updates: [...updates, ...more], discard };
   } catch (error) {
     await discard();
     throw error;

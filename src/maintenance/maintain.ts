@@ -1,5 +1,6 @@
 import { count, formatBytes } from "../base/index.js";
 import { HOLD_TAG } from "../catalog/index.js";
+import { UnsupportedError } from "../reader/index.js";
 import { forbidsCleanUp } from "../table-files/index.js";
 import { cleanUp } from "./clean-up.js";
 import { mergeMetadata, type Rewritten, rewriteBins } from "./compaction/compaction.js";
@@ -106,6 +107,9 @@ async function pass(job: Job, effort: Effort, cleansUp: boolean): Promise<Report
   const failures: unknown[] = [];
   const goOn = (error: unknown): void => {
     if (error instanceof ImportError) report.notes.push(`not compacted, since it reads files of ${error.lender}`);
+    // Under `purge_within`, a table that stays as it is breaks a promise.
+    else if (error instanceof UnsupportedError && !job.policy.purgeWithinMs)
+      report.notes.push(`not compacted. ${error.message.replace(/\.$/, "")}`);
     else failures.push(error);
   };
   if (table.metadata["format-version"] === 1) report.notes.push("not compacted, since it has format 1");

@@ -39,15 +39,40 @@ function settingOf(
   return value >= 0 ? value : undefined;
 }
 
+/** `max_snapshots` bounds Lake's own period, and not one that the ref or the table has asked for. */
+function windowOf(
+  table: TableState,
+  ref: SnapshotRef | undefined,
+  { policy, nowMs }: RetentionTerms,
+): { sinceMs: number; most: number } {
+  const ageMs = settingOf(table, ref, "max-snapshot-age-ms");
+  if (ageMs !== undefined) return { sinceMs: nowMs - ageMs, most: Number.POSITIVE_INFINITY };
+  return { sinceMs: nowMs - policy.keepSnapshotsMs, most: policy.maxSnapshots };
+}
+
+/** Tells apart the streaming writers that keep their position in the summary of their last snapshot. */
+function streamOf({ summary }: Snapshot): string | undefined {
+  const { "flink.job-id": job, "flink.operator-id": operator, "spark.sql.streaming.queryId": query } = summary ?? {};
+  if (job !== undefined) return `${job} ${operator}`;
+  return query ?? Object.keys(summary ?? {}).find((key) => /^kafka\.connect\.(control\.)?offsets\./.test(key));
+}
+
+/** Such a writer walks back from the head to find its position, and would repeat its rows if the way were cut. */
+function keptForStreams(line: readonly Snapshot[]): Snapshot[] {
+  const streams = line.slice(0, MAX_UNREAD_SNAPSHOTS).map(streamOf);
+  const latest = [...new Set(streams)].map((stream) => (stream === undefined ? -1 : streams.indexOf(stream)));
+  return line.slice(0, Math.max(-1, ...latest) + 1);
+}
+
 /** A snapshot counts as young for as long as it was current within the period, so that a query by time finds it. */
-function keptOfBranch(table: TableState, ref: SnapshotRef, { policy, nowMs }: RetentionTerms): Snapshot[] {
-  const sinceMs = nowMs - (settingOf(table, ref, "max-snapshot-age-ms") ?? policy.keepSnapshotsMs);
+function keptOfBranch(table: TableState, ref: SnapshotRef, terms: RetentionTerms): Snapshot[] {
+  const { sinceMs, most } = windowOf(table, ref, terms);
   const least = settingOf(table, ref, "min-snapshots-to-keep") ?? 1;
   const line = ancestry(table.metadata, ref["snapshot-id"]);
-  return line.filter(
-    (_, index) =>
-      index < Math.max(1, least) || (index < policy.maxSnapshots && line[index - 1]!["timestamp-ms"] > sinceMs),
+  const young = line.filter(
+    (_, index) => index < Math.max(1, least) || (index < most && line[index - 1]!["timestamp-ms"] > sinceMs),
   );
+  return [...young, ...keptForStreams(line)];
 }
 
 /** A branch with rows of its own can be promoted while main's history shows nothing but compaction since it began. */
@@ -77,16 +102,15 @@ export function planExpiry(table: TableState, terms: RetentionTerms): Expiry {
   const main = ancestry(metadata, metadata["current-snapshot-id"]);
   const onBranch = new Set(branches.flatMap(([, ref]) => ancestry(metadata, ref["snapshot-id"])));
   // Staged by an engine, left behind by a rollback, or held by a tag until now.
-  const loose = metadata.snapshots.filter(
-    (snapshot) => !onBranch.has(snapshot) && snapshot["timestamp-ms"] > nowMs - policy.keepSnapshotsMs,
-  );
+  const { sinceMs, most } = windowOf(table, undefined, terms);
+  const loose = metadata.snapshots.filter((snapshot) => !onBranch.has(snapshot) && snapshot["timestamp-ms"] > sinceMs);
   const isInUse = (snapshot: Snapshot): boolean => inUse.includes(snapshot["snapshot-id"]);
   const wanted = [
     ...branches.flatMap(([, ref]) => keptOfBranch(table, ref, terms)),
     ...branches.flatMap(([name]) => (name === MAIN_BRANCH ? [] : keptForPromotion(table, name, main))),
     ...metadata.snapshots.filter(isInUse),
     ...main.slice(0, Math.min(MAX_UNREAD_SNAPSHOTS, main.findLastIndex(isInUse) + 1)),
-    ...loose.slice(-policy.maxSnapshots),
+    ...loose.slice(-most),
   ];
   const kept = new Set([
     ...refs.map(([, ref]) => ref["snapshot-id"]),

@@ -1,5 +1,5 @@
 import { mapConcurrently } from "../base/index.js";
-import { fileNumber, PROJECTIONS_FOLDER, type StoredTable } from "../catalog/index.js";
+import { fileNumber, PROJECTIONS_FOLDER, type StoredTable, writeOptionsOf } from "../catalog/index.js";
 import type { ManifestFile, TableMetadata } from "../format/index.js";
 import { liveEntries, READS_AT_ONCE, readManifest, readManifestList, type TableReader } from "../reader/index.js";
 import { joinLocation, type Storage, type StoredFile } from "../storage/index.js";
@@ -31,11 +31,12 @@ export async function snapshotFiles(io: TableReader, metadata: TableMetadata): P
 }
 
 /** List before loading the table to hold the list against: whatever was committed in between then counts as used. */
-export async function listTable(storage: Storage, { metadata }: StoredTable): Promise<StoredFile[]> {
-  const files: StoredFile[] = [];
-  for (const folder of ["data", "metadata"])
-    for await (const file of storage.list(joinLocation(metadata.location, folder))) files.push(file);
-  return files;
+export async function listTable(storage: Storage, table: StoredTable): Promise<StoredFile[]> {
+  const own = ["data", "metadata"].map((folder) => joinLocation(table.metadata.location, folder));
+  const files = new Map<string, StoredFile>();
+  for (const folder of new Set([...own, writeOptionsOf(table).folder]))
+    for await (const file of storage.list(folder)) files.set(file.url, file);
+  return [...files.values()];
 }
 
 export async function unusedAmong(

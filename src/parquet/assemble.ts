@@ -1,7 +1,8 @@
 import { LakeError } from "../base/index.js";
-import { type Column, childTypes, nullColumn, take } from "../columns/index.js";
-import { type Type, typeName } from "../format/index.js";
+import { type Column, childTypes, isNull, take } from "../columns/index.js";
+import { childFields, type Field, type Type, typeName } from "../format/index.js";
 import { check } from "./damage.js";
+import { defaultColumn } from "./defaults.js";
 import type { StoredField } from "./file-schema.js";
 import { fromPhysical } from "./physical.js";
 import type { Leaf } from "./shred.js";
@@ -73,18 +74,24 @@ function shapeOf(field: StoredField, leaf: Leaf): Pick<Column, "length" | "nullC
   };
 }
 
+/** A member that a struct gained after the file was written has its default, wherever the struct is not NULL. */
+function missingMember(member: Field, struct: Column): Column {
+  const rows = Int32Array.from({ length: struct.length }, (_, row) => (isNull(struct, row) ? -1 : 0));
+  return take(defaultColumn(member, 1), rows);
+}
+
 export function assemble(field: StoredField, type: Type, leaves: ReadonlyMap<StoredField, Leaf>): Column {
   const leaf = leaves.get(leavesOf(field, type)[0]!)!;
   if (typeof type === "string") return spreadValues(field, leaf, fromPhysical(leaf.values, field.element, type));
-  const shape = shapeOf(field, leaf);
-  const childLength = shape.offsets?.[shape.length] ?? shape.length;
-  const types = childTypes(type);
-  const children = matchChildren(field, type).map((child, index) =>
-    child ? assemble(child, types[index]!, leaves) : nullColumn(types[index]!, childLength),
+  const column = { type, ...shapeOf(field, leaf), values: new Uint8Array(0), children: [] };
+  const childLength = column.offsets?.[column.length] ?? column.length;
+  const stored = matchChildren(field, type);
+  const children = childFields(type).map((member, index) =>
+    stored[index] ? assemble(stored[index], member.type, leaves) : missingMember(member, column),
   );
   check(
     children.every((child) => child.length === childLength),
     "its nested columns differ in length",
   );
-  return { type, ...shape, values: new Uint8Array(0), children };
+  return { ...column, children };
 }

@@ -2,6 +2,7 @@ import type { RowGroup } from "hyparquet";
 import { invariant } from "../base/index.js";
 import { type Column, widen } from "../columns/index.js";
 import type { Field } from "../format/index.js";
+import { type Codec, loadCodec } from "./compress.js";
 import type { Dictionary } from "./dictionary.js";
 import { MAGIC, writeFooter } from "./footer.js";
 import { type Layout, layOut } from "./layout.js";
@@ -15,11 +16,12 @@ import {
 } from "./metrics.js";
 import { shred, shredDictionary } from "./shred.js";
 import { type Chunk, writeChunk } from "./write-chunk.js";
-import { loadZstd, type Zstd } from "./zstd.js";
 
 export interface EncoderOptions {
   /** Keeps string and binary bounds whole, as the paths in a position delete file must be. */
   readonly fullBounds?: boolean;
+  /** As a table's `write.parquet.compression-codec` names it. By default zstd. */
+  readonly codec?: string | undefined;
 }
 
 export interface FinishedFile {
@@ -45,11 +47,12 @@ export class ParquetEncoder {
   private constructor(
     private readonly layout: Layout,
     private readonly lengths: BoundLengths,
-    private readonly zstd: Zstd,
+    private readonly codec: Codec,
   ) {}
 
   static async create(fields: readonly Field[], options: EncoderOptions = {}): Promise<ParquetEncoder> {
-    return new ParquetEncoder(layOut(fields), options.fullBounds ? FULL_BOUNDS : SHORT_BOUNDS, await loadZstd());
+    const lengths = options.fullBounds ? FULL_BOUNDS : SHORT_BOUNDS;
+    return new ParquetEncoder(layOut(fields), lengths, await loadCodec(options.codec));
   }
 
   /**
@@ -74,7 +77,7 @@ export class ParquetEncoder {
           ? [shredDictionary(placement, column)]
           : shred(placement, widen(column, placement.field.type));
       for (const leaf of leaves) {
-        const chunk = writeChunk(leaf, end, this.lengths, this.zstd);
+        const chunk = writeChunk(leaf, end, this.lengths, this.codec);
         chunks.push(chunk);
         end += chunk.summary.sizeBytes;
       }

@@ -1,13 +1,9 @@
 import type { SchemaElement, SchemaTree } from "hyparquet";
+import { getSchemaPath } from "hyparquet/src/schema.js";
+import { LakeError } from "../base/index.js";
+import type { MappedField } from "../format/index.js";
 import { check } from "./damage.js";
 import { MAX_NESTING } from "./layout.js";
-
-/** An entry of a table's `schema.name-mapping.default`, which gives IDs to the columns of imported files. */
-export interface MappedField {
-  readonly "field-id"?: number;
-  readonly names: readonly string[];
-  readonly fields?: readonly MappedField[];
-}
 
 /** A field as a file stores it. */
 export interface StoredField {
@@ -46,7 +42,9 @@ function elementOf(list: SchemaTree): SchemaTree {
   return bare ? { ...entry, element: { ...entry.element, repetition_type: "REQUIRED" } } : entry.children[0]!;
 }
 
-export function storedFields(root: SchemaTree, nameMapping: Mapping): StoredField[] {
+/** The top-level fields of a footer's schema. A list's or a map's repeated group is left out. */
+export function storedFields(elements: SchemaElement[], nameMapping: Mapping): StoredField[] {
+  const root = getSchemaPath(elements, [])[0]!;
   let leafCount = 0;
 
   function describe(tree: SchemaTree, name: string, above: Levels, mapping: Mapping): StoredField {
@@ -78,4 +76,14 @@ export function storedFields(root: SchemaTree, nameMapping: Mapping): StoredFiel
   }
 
   return describeAll(root, { definition: 0, presence: 0, repetition: 0 }, nameMapping);
+}
+
+export function indexById(fields: readonly StoredField[]): Map<number, StoredField> {
+  const byId = new Map(fields.flatMap((field) => (field.id === undefined ? [] : [[field.id, field] as const])));
+  if (byId.size === 0) {
+    throw new LakeError("invalid", "its columns have no field IDs", {
+      fix: "Set the table's schema.name-mapping.default, or write the file again through an Iceberg engine.",
+    });
+  }
+  return byId;
 }

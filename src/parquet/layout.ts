@@ -1,7 +1,7 @@
 import type { SchemaElement } from "hyparquet";
-import { LakeError } from "../base/index.js";
 import { widthOf } from "../columns/index.js";
-import { asDecimal, type Decimal, type Field, type PrimitiveType, type Type } from "../format/index.js";
+import { asDecimal, childFields, type Decimal, type Field, type PrimitiveType, type Type } from "../format/index.js";
+import { UnsupportedError } from "./damage.js";
 
 /** Levels are kept in a byte each, and a list takes two. */
 export const MAX_NESTING = 100;
@@ -71,18 +71,6 @@ function annotationOf(type: Type): Annotation | undefined {
   return PRIMITIVES.get(type) ?? (width > 0 ? { type: "FIXED_LEN_BYTE_ARRAY", type_length: width } : undefined);
 }
 
-function childFields(type: Type): readonly Field[] {
-  if (typeof type === "string") return [];
-  if (type.type === "struct") return type.fields;
-  if (type.type === "list") {
-    return [{ id: type["element-id"], name: "element", required: type["element-required"], type: type.element }];
-  }
-  return [
-    { id: type["key-id"], name: "key", required: true, type: type.key },
-    { id: type["value-id"], name: "value", required: type["value-required"], type: type.value },
-  ];
-}
-
 /**
  * Readers go by field ID, but several turn names into dotted paths on the way. So names are escaped as Iceberg's own
  * writers escape them, and differ in more than letter case.
@@ -96,7 +84,7 @@ function claimName({ name, id }: Field, taken: Set<string>): string {
 }
 
 function refuse(label: string, reason: string): never {
-  throw new LakeError("invalid", `Cannot write ${label ? `column ${label}` : "a file"}: ${reason}.`);
+  throw new UnsupportedError(`Cannot write ${label ? `column ${label}` : "a file"}: ${reason}.`);
 }
 
 function place(field: Field, name: string, parent: Parent, elements: SchemaElement[]): Placement {

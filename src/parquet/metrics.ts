@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import type { Statistics } from "hyparquet/src/types.js";
 import { columnOf } from "../columns/index.js";
-import { asDecimal, type PrimitiveType } from "../format/index.js";
+import { asDecimal, type FieldMetrics, type PrimitiveType } from "../format/index.js";
 import { type Extreme, type Extremes, isFloating, mergeExtremes } from "./extremes.js";
 import type { Placement } from "./layout.js";
 
@@ -62,13 +62,23 @@ function successorOf(type: PrimitiveType, prefix: Uint8Array): Uint8Array | unde
   return text ? new TextEncoder().encode(String.fromCodePoint(...raised)) : Uint8Array.from(raised);
 }
 
+/** Bounds of strings or binary values in at most so many characters or bytes. Those of other types stay whole. */
+export function shortenBounds(
+  type: PrimitiveType,
+  { lower, upper }: Pick<FieldMetrics, "lower" | "upper">,
+  length: number,
+): Pick<FieldMetrics, "lower" | "upper"> {
+  const prefix = upper && prefixOf(type, upper, length);
+  const isCut = prefix && prefix.length < upper.length;
+  return { lower: lower && prefixOf(type, lower, length), upper: isCut ? successorOf(type, prefix) : prefix };
+}
+
 function boundsOf(type: PrimitiveType, extremes: Extremes | undefined, length: number): Partial<Extremes> {
   if (!extremes || Number.isNaN(extremes.min)) return {};
   const { min, max } = extremes;
   if (!(min instanceof Uint8Array && max instanceof Uint8Array)) return extremes;
-  const prefix = prefixOf(type, max, length);
-  const cut = prefix && prefix.length < max.length;
-  return { min: prefixOf(type, min, length), max: cut ? successorOf(type, prefix) : prefix };
+  const { lower, upper } = shortenBounds(type, { lower: min, upper: max }, length);
+  return { min: lower, max: upper };
 }
 
 export function rowGroupStatistics(chunk: ChunkSummary, lengths: BoundLengths): Statistics {

@@ -1,6 +1,6 @@
 import type { SchemaElement } from "hyparquet";
 import { LakeError } from "../base/index.js";
-import { type Column, viewOf, widen, widthOf, wordsOf } from "../columns/index.js";
+import { type Column, nullColumn, viewOf, widen, widthOf, wordsOf } from "../columns/index.js";
 import { decimalType, type PrimitiveType } from "../format/index.js";
 import { check } from "./damage.js";
 
@@ -101,7 +101,9 @@ function rescale(column: Column, fromNanoseconds: bigint, toNanoseconds: bigint)
   const scaled = new BigInt64Array(column.length);
   for (let row = 0; row < column.length; row++) {
     const nanoseconds = ticksAt(row) * fromNanoseconds;
-    const ticks = (nanoseconds < 0n ? nanoseconds - toNanoseconds + 1n : nanoseconds) / toNanoseconds;
+    // As in Arrow and DuckDB, INT96 is cut toward its day's start, and a count of ticks toward the epoch.
+    const floors = nanoseconds < 0n && column.type !== "long";
+    const ticks = (floors ? nanoseconds - toNanoseconds + 1n : nanoseconds) / toNanoseconds;
     scaled[row] = ticks;
     if (scaled[row] !== ticks) throw new LakeError("invalid", "a timestamp is beyond the range of its type");
   }
@@ -144,6 +146,7 @@ export function decimalOf({
 
 /** Stored values as the table's type, which may have been promoted since they were written. */
 export function fromPhysical(column: Column, element: SchemaElement, type: PrimitiveType): Column {
+  if (element.logical_type?.type === "NULL") return nullColumn(type, column.length);
   const decimal = decimalOf(element);
   if (decimal) {
     const values =

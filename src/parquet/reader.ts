@@ -1,12 +1,11 @@
 import type { ColumnChunk, ColumnMetaData } from "hyparquet";
-import { parquetSchema } from "hyparquet/src/metadata.js";
-import { invariant, LakeError, mapConcurrently } from "../base/index.js";
+import { invariant, mapConcurrently } from "../base/index.js";
 import { type Column, take } from "../columns/index.js";
-import type { Field } from "../format/index.js";
+import type { Field, MappedField } from "../format/index.js";
 import { assemble, leavesOf } from "./assemble.js";
 import { check, decoding } from "./damage.js";
 import { declaredField, numberFields } from "./declared-types.js";
-import { type MappedField, type StoredField, storedFields } from "./file-schema.js";
+import { indexById, type StoredField, storedFields } from "./file-schema.js";
 import { type ByteSource, MAGIC, nameOf, readExactly, readFooter } from "./footer.js";
 import { choosePages } from "./page-choice.js";
 import { countNanoseconds } from "./physical.js";
@@ -22,6 +21,8 @@ export interface ParquetFile {
   readonly rowCount: number;
   /** Of the top-level fields. */
   readonly fieldIds: readonly number[];
+  /** Whether any of them has its ID from the name mapping, and none of its own. */
+  readonly isMapped: boolean;
   readonly rowGroups: readonly RowGroup[];
   /**
    * Reads only these fields, found by ID and widened to their types. One that the file lacks gives undefined. `rows`,
@@ -86,22 +87,12 @@ async function fetchRanges(
   };
 }
 
-function indexById(fields: readonly StoredField[]): Map<number, StoredField> {
-  const byId = new Map(fields.flatMap((field) => (field.id === undefined ? [] : [[field.id, field] as const])));
-  if (byId.size === 0) {
-    throw new LakeError("invalid", "its columns have no field IDs", {
-      fix: "Set the table's schema.name-mapping.default, or write the file again through an Iceberg engine.",
-    });
-  }
-  return byId;
-}
-
 export async function openParquet(source: ByteSource, options: ReaderOptions = {}): Promise<ParquetFile> {
   const name = nameOf(source);
   const { metadata, tail } = await readFooter(source);
   const zstd = await loadZstd();
   const stored = decoding(name, () => {
-    const fields = storedFields(parquetSchema(metadata), options.nameMapping);
+    const fields = storedFields(metadata.schema, options.nameMapping);
     return indexById(options.byPosition ? numberFields(fields) : fields);
   });
   const rowGroups: RowGroup[] = [];
@@ -157,5 +148,6 @@ export async function openParquet(source: ByteSource, options: ReaderOptions = {
   }
 
   const describe = (): Field[] => decoding(name, () => [...stored.values()].map((field) => declaredField(field)));
-  return { rowCount, fieldIds: [...stored.keys()], rowGroups, readRowGroup, describe };
+  const isMapped = [...stored.values()].some(({ element }) => element.field_id === undefined);
+  return { rowCount, fieldIds: [...stored.keys()], isMapped, rowGroups, readRowGroup, describe };
 }

@@ -3,6 +3,7 @@ import { formatBytes, LakeError } from "../base/index.js";
 import { type Column, viewOf } from "../columns/index.js";
 import { asDecimal, type PrimitiveType } from "../format/index.js";
 import { checksumOf } from "./checksum.js";
+import type { Codec } from "./compress.js";
 import { type Dictionary, dictionaryOf } from "./dictionary.js";
 import { countNaNs, type Extremes, extremesOf, isFloating } from "./extremes.js";
 import type { Placement } from "./layout.js";
@@ -12,7 +13,7 @@ import { toPhysical } from "./physical.js";
 import { maxPlainBytes, writePlain } from "./plain.js";
 import { bitWidthOf, maxRunBytes, writeRepeat, writeRuns } from "./run-length.js";
 import type { PlacedLeaf } from "./shred.js";
-import { MAX_PAGE_BYTES, type Zstd } from "./zstd.js";
+import { MAX_PAGE_BYTES } from "./zstd.js";
 
 const PAGE_BYTES = 1 << 20;
 const PAGE_ENTRIES = 1 << 18;
@@ -49,8 +50,8 @@ function pageBuffer({ label }: Placement, byteCount: number): Uint8Array {
   return byteCount <= scratch.length ? scratch : new Uint8Array(byteCount);
 }
 
-function seal(kind: PageHeader["kind"], encoding: Encoding, entryCount: number, raw: Uint8Array, zstd: Zstd): Page {
-  const body = zstd.compress(raw);
+function seal(kind: PageHeader["kind"], encoding: Encoding, entryCount: number, raw: Uint8Array, codec: Codec): Page {
+  const body = codec.compress(raw);
   const sizes = { rawBytes: raw.length, storedBytes: body.length };
   const header = writePageHeader({ kind, encoding, entryCount, ...sizes, checksum: checksumOf(body) });
   return { header, body, rawBytes: raw.length };
@@ -90,7 +91,7 @@ function writeLevels(levels: Uint8Array | undefined, count: number, max: number,
   return end;
 }
 
-function dataPages(leaf: PlacedLeaf, values: Column, dictionary: Dictionary | undefined, zstd: Zstd): Page[] {
+function dataPages(leaf: PlacedLeaf, values: Column, dictionary: Dictionary | undefined, codec: Codec): Page[] {
   const { placement, definitions, repetitions } = leaf;
   const indexBits = dictionary ? Math.max(1, bitWidthOf(dictionary.entries.length - 1)) : 0;
   const pages: Page[] = [];
@@ -105,16 +106,16 @@ function dataPages(leaf: PlacedLeaf, values: Column, dictionary: Dictionary | un
       page[at] = indexBits;
       at = writeRuns(dictionary.indices.subarray(start.value, end.value), indexBits, page, at + 1);
     } else at = writePlain(values, start.value, end.value, page, at);
-    pages.push(seal("data", dictionary ? "PLAIN_DICTIONARY" : "PLAIN", count, page.subarray(0, at), zstd));
+    pages.push(seal("data", dictionary ? "PLAIN_DICTIONARY" : "PLAIN", count, page.subarray(0, at), codec));
     start = end;
   }
   return pages;
 }
 
-function dictionaryPage(placement: Placement, { entries }: Dictionary, zstd: Zstd): Page {
+function dictionaryPage(placement: Placement, { entries }: Dictionary, codec: Codec): Page {
   const page = pageBuffer(placement, maxPlainBytes(entries, 0, entries.length));
   const raw = page.subarray(0, writePlain(entries, 0, entries.length, page, 0));
-  return seal("dictionary", "PLAIN_DICTIONARY", entries.length, raw, zstd);
+  return seal("dictionary", "PLAIN_DICTIONARY", entries.length, raw, codec);
 }
 
 function checkPrecision({ field, label }: Placement, { min, max }: Extremes): void {
@@ -126,7 +127,7 @@ function checkPrecision({ field, label }: Placement, { min, max }: Extremes): vo
 }
 
 /** Encodes one leaf of a row group, to be written at `offset` in the file. */
-export function writeChunk(leaf: PlacedLeaf, offset: number, lengths: BoundLengths, zstd: Zstd): Chunk {
+export function writeChunk(leaf: PlacedLeaf, offset: number, lengths: BoundLengths, codec: Codec): Chunk {
   const { placement, values, entryCount, indices } = leaf;
   const stored = toPhysical(values, placement.element);
   const given = indices && { entries: stored, indices };
@@ -135,8 +136,8 @@ export function writeChunk(leaf: PlacedLeaf, offset: number, lengths: BoundLengt
   const extremes = values.length > 0 ? extremesOf(distinct, keptBytes(lengths)) : undefined;
   if (extremes) checkPrecision(placement, extremes);
 
-  const leading = dictionary ? [dictionaryPage(placement, dictionary, zstd)] : [];
-  const data = dataPages(leaf, stored, dictionary, zstd);
+  const leading = dictionary ? [dictionaryPage(placement, dictionary, codec)] : [];
+  const data = dataPages(leaf, stored, dictionary, codec);
   const pages = [...leading, ...data];
   const storedBytes = (some: Page[]): number =>
     some.reduce((sum, page) => sum + page.header.length + page.body.length, 0);
@@ -153,7 +154,7 @@ export function writeChunk(leaf: PlacedLeaf, offset: number, lengths: BoundLengt
     type: placement.element.type!,
     encodings: [encoding, "RLE"],
     path_in_schema: placement.path,
-    codec: "ZSTD",
+    codec: codec.name,
     num_values: BigInt(entryCount),
     total_uncompressed_size: BigInt(pages.reduce((sum, page) => sum + page.header.length + page.rawBytes, 0)),
     total_compressed_size: BigInt(summary.sizeBytes),

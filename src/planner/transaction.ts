@@ -5,8 +5,10 @@ import {
   type Commit,
   type CommitResult,
   displayName,
+  type Lease,
   type Namespace,
   type NamespaceChange,
+  type StateChange,
   type StoredTable,
   type TableChange,
   type TableName,
@@ -14,7 +16,9 @@ import {
   type ViewDefinition,
 } from "../catalog/index.js";
 import { currentViewVersion, type TableMetadata } from "../format/index.js";
+import { holdPendingFiles } from "../table-files/index.js";
 import { type Access, checkMayPlace, checkMayWrite } from "./access.js";
+import { fileGrant } from "./file-grants.js";
 import type { Plan, Step } from "./plan.js";
 import { spell } from "./syntax/tokens.js";
 
@@ -60,6 +64,8 @@ export class Transaction {
   private readonly newNames = new Map<string, TableName | undefined>();
   private readonly viewChanges = new Map<string, ViewChange>();
   private readonly namespaceChanges: NamespaceChange[] = [];
+  private readonly state: StateChange[] = [];
+  private readonly holds = new Map<string, Lease | undefined>();
   private result: CommitResult = { tables: [], reports: [] };
 
   private readonly steps: Step[] = [];
@@ -143,9 +149,23 @@ export class Transaction {
     await this.submit("prepare");
   }
 
-  changeView(change: ViewChange): void {
+  /** `fileSql` is the view's SQL, where that reads files. */
+  changeView(change: ViewChange, fileSql?: string): void {
     checkMayWrite(this.access, change.name);
     this.viewChanges.set(keyOf(change.name), change);
+    this.state.push(fileGrant(change.name, this.access.localFiles ? fileSql : undefined));
+  }
+
+  async mayReadFiles(view: TableName, sql: string): Promise<boolean> {
+    const { key, value } = fileGrant(view, sql);
+    const row = this.state.findLast((change) => change.key === key) ?? { value: await this.catalog.readState(key) };
+    return row.value === value;
+  }
+
+  /** Keeps clean-up from what is written to the table from now on, however long the statements take. */
+  async holdFiles({ uuid, metadata }: StoredTable): Promise<void> {
+    if (this.listing?.has(uuid) && !this.holds.has(uuid))
+      this.holds.set(uuid, await holdPendingFiles(this.catalog, metadata.location));
   }
 
   changeNamespace(change: NamespaceChange): void {
@@ -184,6 +204,7 @@ export class Transaction {
   /** Does nothing after a commit, and never fails: a file that stays is an orphan, which maintenance removes. */
   async abort(): Promise<void> {
     for (const undo of this.undoings.splice(0)) await undo().catch(() => undefined);
+    for (const hold of this.holds.values()) await hold?.release();
   }
 
   plan(committed: boolean): Plan {
@@ -211,6 +232,7 @@ export class Transaction {
       drops: moved.flatMap(([uuid, to]) => (to ? [] : [uuid])),
       views: [...this.viewChanges.values()],
       namespaces: this.namespaceChanges,
+      state: this.state,
     };
   }
 

@@ -11,6 +11,7 @@ import {
   RowSet,
   type Schema,
 } from "../format/index.js";
+import { UnsupportedError } from "../parquet/index.js";
 import { HashSet } from "./hash-set.js";
 import type { ScanTask } from "./plan.js";
 import { readRows } from "./rows.js";
@@ -93,13 +94,9 @@ function equalityFields(file: DataFile, schemas: readonly Schema[]): Field[] {
   return (file.equalityIds ?? []).map((id) => {
     const field = schemas.flatMap((schema) => schema.fields).findLast((each) => each.id === id);
     if (field) return field;
-    throw new LakeError(
-      "invalid",
-      `${file.path} deletes by field ${id}, which is not a top-level column of its table`,
-      {
-        fix: "Compact the table with the engine that wrote it.",
-      },
-    );
+    throw new UnsupportedError(`${file.path} deletes by field ${id}, which is not a top-level column of its table.`, {
+      fix: "Compact the table with the engine that wrote it.",
+    });
   });
 }
 

@@ -1,3 +1,4 @@
+export { defaultColumn, UnsupportedError } from "../parquet/index.js";
 export * from "./cache.js";
 export * from "./changes.js";
 export * from "./deletes.js";

@@ -1,15 +1,7 @@
 import { LakeError } from "../base/index.js";
-import { type Batch, type Column, columnOf, isNull, nullColumn, take } from "../columns/index.js";
-import {
-  type DataFile,
-  type Field,
-  LAST_UPDATED_SEQUENCE_NUMBER,
-  ROW_ID,
-  type RowSet,
-  type Scalar,
-  scalarFromJson,
-} from "../format/index.js";
-import { openParquet, type ParquetFile } from "../parquet/index.js";
+import { type Batch, type Column, isNull } from "../columns/index.js";
+import { type DataFile, type Field, LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID, type RowSet } from "../format/index.js";
+import { constantColumn, defaultColumn, openParquet, type ParquetFile, UnsupportedError } from "../parquet/index.js";
 import { type ImportRules, partitionValueOf } from "./imported-files.js";
 import { decoding, type TableReader } from "./table-reader.js";
 
@@ -31,7 +23,7 @@ export function openFile(io: TableReader, { file, imports }: RowSource): Promise
   const open = (): Promise<ParquetFile> =>
     decoding(file.path, async () => {
       if (file.format !== "PARQUET")
-        throw new LakeError("invalid", `it is ${file.format}, and Lake reads only Parquet`);
+        throw new UnsupportedError(`Cannot read ${file.path}: it is ${file.format}, and Lake reads only Parquet.`);
       if (file.recordCount > MAX_FILE_ROWS) throw new LakeError("invalid", `it has more than ${MAX_FILE_ROWS} rows`);
       const read = (offset: number, length: number): Promise<Uint8Array> =>
         io.storage.readRange(file.path, offset, length);
@@ -44,22 +36,12 @@ export function openFile(io: TableReader, { file, imports }: RowSource): Promise
     });
   const sizeOf = ({ rowGroups, fieldIds }: ParquetFile): number =>
     (rowGroups.length + 1) * (fieldIds.length + 1) * COLUMN_CHUNK_BYTES + Math.min(file.sizeBytes, TAIL_BYTES);
-  return io.cache.load(`footer ${file.path}`, open, sizeOf);
-}
-
-function constantColumn(field: Field, value: Scalar | null, length: number): Column {
-  return value === null ? nullColumn(field.type, length) : take(columnOf(field.type, [value]), new Int32Array(length));
-}
-
-/** What a field reads as in a file that was written without it. */
-export function defaultColumn(field: Field, length: number): Column {
-  const value = typeof field.type === "string" ? scalarFromJson(field.type, field["initial-default"]) : null;
-  return constantColumn(field, value, length);
+  return io.cache.load(`footer ${file.path} ${imports?.key ?? ""}`, open, sizeOf);
 }
 
 function missingColumn({ file, imports }: RowSource, field: Field, length: number): Column {
   const value = imports && partitionValueOf(imports, file, field.id);
-  return value === undefined ? defaultColumn(field, length) : constantColumn(field, value, length);
+  return value === undefined ? defaultColumn(field, length) : constantColumn(field.type, value, length);
 }
 
 /** A lineage column, with `first` plus `step` for each row before it in the rows that store no value. */

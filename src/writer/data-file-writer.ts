@@ -26,6 +26,7 @@ export interface DataFileWriterOptions {
   readonly folder: string;
   readonly fields: readonly Field[];
   readonly spec?: PartitionSpec | undefined;
+  readonly codec?: string | undefined;
   readonly targetFileBytes?: number | undefined;
   readonly rowGroupRows?: number | undefined;
   readonly sortOrderId?: number | undefined;
@@ -161,7 +162,7 @@ export class DataFileWriter {
     if (!lane.sink) {
       const path = newFileUrl(this.options.folder, ".parquet");
       this.paths.push(path);
-      lane.sink = await ParquetSink.create(this.storage, path, this.options.fields);
+      lane.sink = await ParquetSink.create(this.storage, path, this.options.fields, { codec: this.options.codec });
     }
     await lane.sink.writeRowGroup(batch.columns.slice(0, this.options.fields.length));
     this.options.onRowGroup?.(lane.sink.path, batch);

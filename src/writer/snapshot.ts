@@ -12,6 +12,7 @@ import { liveEntries, manifestCacheKey, manifestMemoryBytes } from "../reader/in
 import { mergeDeletes, touchedFiles, writeDeletes } from "./delete-changes.js";
 import type { Draft } from "./draft.js";
 import { ManifestPlanner, numberRows } from "./manifest-changes.js";
+import { withAllowedMetrics } from "./metrics-modes.js";
 import { operationOf, summarize } from "./summary.js";
 import { type LiveFile, liveFile, rememberState } from "./table-state.js";
 
@@ -48,7 +49,7 @@ function remember(
     const { imports, deleted } = draft.files.get(file.path)!;
     files.set(file.path, liveFile({ file, sequenceNumber, imports }, deleted));
   }
-  rememberState(io, snapshot, { manifests, files, targets }, draft.parent);
+  rememberState(io, draft.metadata, snapshot, { manifests, files, targets }, draft.parent);
 }
 
 /** Writes the delete files, manifests and manifest list. Undefined when there is nothing to commit. */
@@ -65,7 +66,8 @@ export async function writeSnapshot(edited: Draft, options: FinishOptions): Prom
   const draft = { ...edited, files: new Map([...edited.files].filter(([, live]) => live.liveRows > 0)) };
   const removed = [...base.files.values()].map(({ file }) => file).filter(({ path }) => !draft.files.has(path));
   const deletes = await (options.mergeDeletes ? mergeDeletes : writeDeletes)(draft);
-  const changes = { added: [...added, ...deletes.added], removed: [...removed, ...deletes.removed] };
+  const described = withAllowedMetrics(added, metadata?.properties ?? {}, options.schema);
+  const changes = { added: [...described, ...deletes.added], removed: [...removed, ...deletes.removed] };
   const stamp = { snapshotId: newSnapshotId(), sequenceNumber: (metadata?.["last-sequence-number"] ?? 0) + 1 };
   const { kept, fresh } = planner.plan(changes, stamp, options.rewriteManifests);
 

@@ -17,11 +17,11 @@ import {
 } from "../format/index.js";
 import { type FileBatch, openFile, readRows } from "../reader/index.js";
 import { joinLocation } from "../storage/index.js";
-import { DataFileWriter, deleteQuietly } from "./data-file-writer.js";
+import { DataFileWriter, type DataFileWriterOptions, deleteQuietly } from "./data-file-writer.js";
 import type { Draft } from "./draft.js";
 import type { KeyIndex } from "./key-index.js";
 import { MatchCollector, type Matches, matchesByFile, readMatches } from "./matches.js";
-import { newFileUrl } from "./parquet-sink.js";
+import { isLakeFileName, newFileUrl } from "./parquet-sink.js";
 import { UNPARTITIONED } from "./partitioner.js";
 import { restoreEdit, type SavedEdit, saveEdit, withDeleted } from "./saved-edit.js";
 import { type FinishOptions, writeSnapshot } from "./snapshot.js";
@@ -37,6 +37,8 @@ export interface EditOptions {
   readonly ref?: string | undefined;
   /** The spec for appended rows, with its ID, where the same commit will add it. By default the table's. */
   readonly spec?: PartitionSpec | undefined;
+  /** Where data and delete files go, and their codec. By default `data/` and zstd. */
+  readonly data?: Pick<DataFileWriterOptions, "folder" | "codec"> | undefined;
   /** Resumes an edit. If the ref has moved since, that is a `conflict`. */
   readonly saved?: SavedEdit | undefined;
 }
@@ -90,7 +92,7 @@ export class TableEdit {
     this.live = saved ? restoreEdit({ parent, base }, saved, location) : new Map(base.files);
     this.written = new Set(saved?.written);
     const newUrl = (folder: string, suffix: string): string => {
-      const url = newFileUrl(joinLocation(location, folder), suffix);
+      const url = newFileUrl(folder === "data" ? this.dataFolder : joinLocation(location, folder), suffix);
       this.written.add(url);
       return url;
     };
@@ -136,13 +138,14 @@ export class TableEdit {
    */
   async append(rows: Batch | AsyncIterable<Batch>, folder?: string): Promise<void> {
     const recorder = this.index.recorder();
-    const url = joinLocation(this.options.location, "data", ...(folder ? [folder] : []));
+    const url = folder ? joinLocation(this.dataFolder, folder) : this.dataFolder;
     let writer: DataFileWriter | undefined;
     let files: DataFile[];
     try {
       for await (const batch of "columns" in rows ? [rows] : rows) {
         writer ??= new DataFileWriter(this.io.storage, {
           folder: url,
+          codec: this.options.data?.codec,
           fields: batch.fields,
           spec: this.spec,
           onRowGroup: recorder?.record,
@@ -230,7 +233,7 @@ export class TableEdit {
     if (!snapshot) return { requirements: [], updates };
     const retention = metadata && findRef(metadata, this.ref);
     updates.push(
-      { action: "add-snapshot", snapshot },
+      { action: "add-snapshot", snapshot, oldestFile: this.oldestFile() },
       {
         ...retention,
         action: "set-snapshot-ref",
@@ -251,6 +254,17 @@ export class TableEdit {
   async discard(): Promise<void> {
     await deleteQuietly(this.io.storage, [...this.written]);
     this.written.clear();
+  }
+
+  private get dataFolder(): string {
+    return this.options.data?.folder ?? joinLocation(this.options.location, "data");
+  }
+
+  /** The first name among the edit's new files, unless one of them is another writer's. */
+  private oldestFile(): string | undefined {
+    const added = [...this.live.keys()].filter((path) => !this.draft.base.files.has(path));
+    const names = [...added, ...this.written].map((path) => path.slice(path.lastIndexOf("/") + 1));
+    return names.every(isLakeFileName) ? names.sort()[0] : undefined;
   }
 
   /** A file that was written without a spec takes the table's unpartitioned one, whatever its ID. */

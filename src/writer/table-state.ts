@@ -1,5 +1,6 @@
 import type { Manifest, RowSet, Snapshot, TableMetadata } from "../format/index.js";
 import {
+  importRules,
   manifestMemoryBytes,
   planTasks,
   type RowSource,
@@ -25,7 +26,9 @@ export interface TableState {
 const EMPTY: TableState = { manifests: [], files: new Map(), targets: new Map() };
 const LIVE_FILE_BYTES = 300;
 
-const cacheKey = (snapshot: Snapshot): string => `state ${snapshot["snapshot-id"]} ${snapshot["manifest-list"]}`;
+function cacheKey(metadata: TableMetadata | undefined, snapshot: Snapshot): string {
+  return `state ${snapshot["snapshot-id"]} ${snapshot["manifest-list"]} ${metadata ? importRules(metadata).key : ""}`;
+}
 
 export function liveFile({ file, sequenceNumber, imports }: RowSource, deleted?: RowSet): LiveFile {
   return { file, sequenceNumber, imports, liveRows: file.recordCount - (deleted?.size ?? 0), deleted };
@@ -50,16 +53,17 @@ export async function loadState(
     const files = new Map(tasks.map((task, index) => [task.file.path, liveFile(task, deleted[index])]));
     return { manifests, files, targets };
   };
-  return io.cache.load(cacheKey(snapshot), load, memoryBytes);
+  return io.cache.load(cacheKey(metadata, snapshot), load, memoryBytes);
 }
 
 /** Lets the next edit start without reading anything. Should the commit fail, the parent is put together again. */
 export function rememberState(
   io: TableReader,
+  metadata: TableMetadata | undefined,
   snapshot: Snapshot,
   state: TableState,
   parent: Snapshot | undefined,
 ): void {
-  if (parent) io.cache.delete(cacheKey(parent));
-  io.cache.set(cacheKey(snapshot), state, memoryBytes(state));
+  if (parent) io.cache.delete(cacheKey(metadata, parent));
+  io.cache.set(cacheKey(metadata, snapshot), state, memoryBytes(state));
 }

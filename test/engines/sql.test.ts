@@ -1,7 +1,12 @@
+import { existsSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { silentLog } from "../../src/base/index.js";
 import { type Lake, loadConfig, openLake, openSql } from "../../src/lake/index.js";
+import { maintainTable } from "../../src/maintenance/index.js";
 import type { Session } from "../../src/planner/index.js";
+import { TableIO } from "../../src/writer/index.js";
+import { ALONE, EAGER } from "../maintenance/tended.js";
+import { named } from "../support/catalog.js";
 import {
   type PyIcebergEngine,
   type Row,
@@ -150,4 +155,41 @@ test("Spark reads Lake's views, and Lake reads Spark's", async () => {
     `CREATE VIEW lake.public.quoted (n) AS SELECT id FROM lake.crm.People WHERE \`full name\` IN ("it's", 'a\\\\b')`,
   );
   expect(await ours("SELECT n FROM quoted")).toEqual(["1", "2"]);
+});
+
+test("what Spark imports, and a default that it adds, are the same to it after Lake's SQL and maintenance", async () => {
+  const [table, source] = ["lake.public.taken_over", `${lake.catalog.warehouse}/hive`];
+  await spark.sql(`CREATE TABLE ${table} (id int, seen timestamp, l array<string>, s struct<a: int>, part int)
+    USING iceberg PARTITIONED BY (part) TBLPROPERTIES ('format-version' = '3')`);
+  await spark.python(
+    `
+    spark.conf.set("spark.sql.parquet.writeLegacyFormat", "true")
+    spark.sql("""SELECT int(id), timestamp'2021-03-14 02:30:00.123456' AS seen, array('é') AS l,
+      named_struct('a', 1) AS s, int(id % 2) AS part FROM range(0, 8, 1, 2)""").write.partitionBy("part").parquet(source)
+    spark.conf.unset("spark.sql.parquet.writeLegacyFormat")
+    spark.sql(f"CALL lake.system.add_files('public.taken_over', '\`parquet\`.\`{source}\`')")
+    iceberg = spark._jvm.org.apache.iceberg
+    schema = iceberg.spark.Spark3Util.loadIcebergTable(spark._jsparkSession, table).updateSchema()
+    schema.addColumn("s", "b", iceberg.types.Types.StringType.get(), None, iceberg.expressions.Expressions.lit("x")).commit()`,
+    { source, table },
+  );
+  const berlin = await openSql(lake);
+  await berlin.query(`SET TIME ZONE 'Europe/Berlin'; ALTER TABLE taken_over ALTER part TYPE BIGINT;
+    UPDATE taken_over SET id = 8 WHERE id = 0`);
+  const io = new TableIO({ storage: lake.storage, cacheDir: lake.config.cache });
+  const context = { catalog: lake.catalog, io, policy: EAGER, neighbours: ALONE, signal: AbortSignal.any([]) };
+  const maintain = async (name: string) => maintainTable(context, (await lake.catalog.findTable(named(name)))!);
+  expect((await maintain("taken_over")).filesRead).toBe(5);
+  expect(await spark.sql(`SELECT * FROM ${table} ORDER BY id`)).toEqual(
+    [1, 2, 3, 4, 5, 6, 7, 8].map((id) => {
+      return { id, seen: "2021-03-14T02:30:00.123456", l: ["é"], s: { a: 1, b: "x" }, part: id % 2 };
+    }),
+  );
+  const logged = await spark.sql(`SELECT file FROM ${table}.metadata_log_entries`);
+  expect(logged.map(({ file }) => existsSync(new URL(String(file))))).toEqual([true, true, true, true]);
+
+  await spark.sql("CREATE TABLE lake.public.loose (id int, v variant) TBLPROPERTIES ('format-version' = '3')");
+  for (const id of [1, 2]) await spark.sql(`INSERT INTO lake.public.loose SELECT ${id}, parse_json('{"a": ${id}}')`);
+  expect((await maintain("loose")).notes).toEqual([expect.stringMatching(/^not compacted.*variant/)]);
+  expect(await ours("SELECT id, v.a FROM loose")).toEqual(["1|1", "2|2"]);
 });

@@ -178,7 +178,7 @@ test("old metadata and stale projections go, and the ones being served stay", as
   const served = await t.catalog.loadTable(named("t_v1"));
   await t.maintain();
   expect([stale, served].map((each) => existsSync(new URL(each.metadataLocation)))).toEqual([false, true]);
-  expect(filesIn(t.onDisk).filter((path) => path.endsWith(".metadata.json"))).toHaveLength(4);
+  expect(filesIn(t.onDisk).filter((path) => path.endsWith(".metadata.json"))).toHaveLength(5);
 });
 
 test("nothing is deleted while a manifest list cannot be read, or where gc.enabled is false", async () => {

@@ -14,6 +14,7 @@ import {
 import {
   type MaintenanceContext,
   maintainTable,
+  type Neighbours,
   type Policy,
   type PurgeNeighbours,
   tendTable,
@@ -29,6 +30,15 @@ import { batchOf, field, filesIn, keysOf, rowsOf, sorted } from "../support/tabl
 export const FIELDS = [field(1, "id", "int"), field(2, "note", "string")];
 export const HOUR_MS = 3_600_000;
 export const EAGER: Policy = { keepSnapshotsMs: 0, maxSnapshots: 500, restorePoints: false, graceMs: 0 };
+
+export const ALONE: Neighbours = {
+  claimOn: async () => undefined,
+  hasWriter: async () => false,
+  isMirrorRetrying: async () => false,
+  snapshotsInUse: async () => [],
+  imported: async () => () => false,
+  clearCache: async () => undefined,
+};
 
 export const NO_MIRROR: PurgeNeighbours = {
   locate: async () => new Map(),
@@ -64,14 +74,7 @@ export async function tendedTable({ fields = FIELDS, policy, partitioned = false
     io: newIo(),
     policy: { ...EAGER, ...policy },
     signal: new AbortController().signal,
-    neighbours: {
-      claimOn: async () => undefined,
-      hasWriter: async () => false,
-      isMirrorRetrying: async () => false,
-      snapshotsInUse: async () => [],
-      imported: async (io) => (await imports.claims(io)).isRead,
-      clearCache: async () => undefined,
-    },
+    neighbours: { ...ALONE, imported: async (io) => (await imports.claims(io)).isRead },
   };
   const target = { name, uuid };
   const rows = async (read?: readonly Field[], ref?: string) => {

@@ -29,11 +29,10 @@ it("reads Spark's 96-bit timestamps, rounding down to microseconds", () => {
 });
 
 it("finds the elements of lists in the layouts of older writers", () => {
-  const node = (name, repetition_type, children = [], converted_type?) => ({
-    element: { name, repetition_type, converted_type },
-    children,
-    path: [name],
-  });
+  const node = (name, repetition_type, children = [], converted_type?) => [
+    { name, repetition_type, converted_type, num_children: children.length },
+    ...children.flat(),
+  ];
   const root = node("root", undefined, [
     node("twoLevels", "OPTIONAL", [node("item", "REPEATED")], "LIST"),
     node("ofStructs", "REQUIRED", [node("array", "REPEATED", [node("x", "OPTIONAL")])], "LIST"),

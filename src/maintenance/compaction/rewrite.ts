@@ -1,7 +1,15 @@
 import { mapConcurrently } from "../../base/index.js";
-import { masterSchema, type StoredTable } from "../../catalog/index.js";
+import { masterSchema, type StoredTable, writeOptionsOf } from "../../catalog/index.js";
 import { type Batch, type Column, nullColumn, wordsOf } from "../../columns/index.js";
-import { type DataFile, defaultSpec, type Field, LAST_UPDATED_SEQUENCE_NUMBER, ROW_ID } from "../../format/index.js";
+import {
+  currentSchema,
+  type DataFile,
+  defaultSpec,
+  type Field,
+  fieldsById,
+  LAST_UPDATED_SEQUENCE_NUMBER,
+  ROW_ID,
+} from "../../format/index.js";
 import { openFile, READS_AT_ONCE, readRows } from "../../reader/index.js";
 import { joinLocation } from "../../storage/index.js";
 import { DataFileWriter, type LiveFile, type TableEdit } from "../../writer/index.js";
@@ -49,8 +57,10 @@ export class Rewrite {
       ...masterSchema(table).fields.map((field) => ({ ...field, required: false })),
       ...(metadata["format-version"] >= 3 ? [ROW_ID, LAST_UPDATED_SEQUENCE_NUMBER] : []),
     ];
+    const { folder, codec } = writeOptionsOf(table);
     this.writer = new DataFileWriter(context.io.storage, {
-      folder: joinLocation(metadata.location, "data", ...(bin.folder ? [bin.folder] : [])),
+      folder: bin.folder ? joinLocation(folder, bin.folder) : folder,
+      codec,
       fields: this.fields,
       spec: defaultSpec(metadata),
       // A bin that comes out a little larger than planned should not leave a small file over.
@@ -66,7 +76,7 @@ export class Rewrite {
     const order = sortOrderOf(this.table.metadata);
     for await (const batch of order ? sortedRows(() => this.read(), order) : this.read())
       await this.writer.write(batch);
-    this.written = await this.writer.close();
+    this.written = (await this.writer.close()).map(this.withoutNewBounds());
   }
 
   discard(): Promise<void> {
@@ -93,6 +103,24 @@ export class Rewrite {
     edit.addFiles(this.written);
     for (const { path, positions } of deletes) if (positions.length > 0) edit.deleteAt(path, positions);
     return true;
+  }
+
+  /** A dropped column's metrics mode went with it, so it gets bounds only if an old file had some. */
+  private withoutNewBounds(): (file: DataFile) => DataFile {
+    const bounded = this.bin.files.flatMap(({ file }) => file.metrics.filter(({ lower }) => lower));
+    const current = fieldsById(currentSchema(this.table.metadata));
+    const shown = new Set([
+      ...current.keys(),
+      ROW_ID.id,
+      LAST_UPDATED_SEQUENCE_NUMBER.id,
+      ...bounded.map(({ fieldId }) => fieldId),
+    ]);
+    return (file) => ({
+      ...file,
+      metrics: file.metrics.map((each) =>
+        shown.has(each.fieldId) ? each : { ...each, lower: undefined, upper: undefined },
+      ),
+    });
   }
 
   private async *read(): AsyncIterable<Batch> {

@@ -5,9 +5,10 @@ import type { StoredFile } from "../../storage/index.js";
 import { SCHEMA_CHANGES } from "../../system-tables/index.js";
 import { hasOwnFolder, removeSpentFolders } from "../../table-files/index.js";
 import { isMarksFile } from "../clean-up.js";
+import { deleteUnused } from "../deletion.js";
 import { changeOf, commitChange, type Job, loadTable, openEdit, withJob } from "../job.js";
 import { expiryChange } from "../retention.js";
-import { type Deleted, deleteFiles, isLakes, listTable, nameOf, snapshotFiles, unusedAmong } from "../table-files.js";
+import { type Deleted, isLakes, listTable, nameOf, snapshotFiles, unusedAmong } from "../table-files.js";
 import { blankDefaults, forgettingCommit, namesOf } from "./defaults.js";
 import { eraseFromFiles, sealErasure } from "./erasure.js";
 import {
@@ -130,7 +131,7 @@ async function erase(context: PurgeContext, job: Job, blanked: ReadonlySet<numbe
   ];
   const spared = new Set(left.flatMap(({ urls }) => urls));
   const due = unused.filter(({ url }) => !spared.has(url));
-  const deleted = await deleteFiles(io.storage, due, job.signal);
+  const deleted = await deleteUnused(job, table, due);
   await removeSpentFolders(
     table.metadata.location,
     due.map(({ url }) => url),

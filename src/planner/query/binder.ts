@@ -11,7 +11,8 @@ import { type Replacement, type SqlText, sql } from "../syntax/sql-text.js";
 import type { Name } from "../syntax/statement.js";
 import { quoteName, quoteString } from "../syntax/tokens.js";
 import type { View } from "../transaction.js";
-import { duckDbSql } from "./dialects.js";
+import { duckDbSql, preferredSql } from "./dialects.js";
+import { fileAccessIn } from "./file-access.js";
 import { METADATA_TABLES } from "./metadata-tables.js";
 import { analyze, spanOf, type TableReference, type Travel } from "./references.js";
 import { columnNames, emptySelect, type Source } from "./scan.js";
@@ -66,11 +67,14 @@ export class Binder {
   /** Each comes after those that it reads. */
   readonly bindings: Binding[] = [];
   pivots = false;
+  /** Whether any view was bound with the right to read files. */
+  hasFileViews = false;
   private readonly context: Context;
   private readonly engine: Engine;
   private readonly byName = new Map<string, Binding>();
   private readonly given: Binding[] = [];
-  private readonly openViews: string[] = [];
+  /** The views that are being bound, outermost first, and whether each may read files. */
+  private readonly openViews: { readonly name: string; readonly mayReadFiles: boolean }[] = [];
   private lacksBranch: LakeError | undefined;
   private foundBranch = false;
 
@@ -86,7 +90,11 @@ export class Binder {
 
   /** Whether the query names the table itself, beside any source that it was given. */
   reads(uuid: string): boolean {
-    return this.bindings.some((binding) => binding.source?.uuid === uuid && !this.given.includes(binding));
+    return this.bindings.some((binding) => binding.source?.stored.uuid === uuid && !this.given.includes(binding));
+  }
+
+  fileAccessIn(bound: SqlText): Promise<string | undefined> {
+    return fileAccessIn(this.engine, bound, new Set(this.bindings.map(({ relation }) => relation)));
   }
 
   async bindQuery(query: SqlText): Promise<Bound> {
@@ -104,9 +112,9 @@ export class Binder {
     const qualified: Replacement[] = [];
     const used = [...this.given];
     for (const reference of tables) {
-      if (this.given.some((binding) => binding.home === reference.parts[0])) continue;
+      if (!home && this.given.some((binding) => binding.home === reference.parts[0])) continue;
       const span = spanOf(reference);
-      const key = JSON.stringify([reference.parts, home, reference.travel?.value.text]);
+      const key = JSON.stringify([reference.parts, home, reference.travel?.value.text, this.mayReadFiles]);
       const name = { parts: reference.parts, place: text.placeOf(span.offset, span.length) ?? span };
       const binding = this.byName.get(key) ?? (await this.resolve(reference, name, home));
       this.byName.set(key, binding);
@@ -149,7 +157,7 @@ export class Binder {
     if (!metadataTable || owner?.kind !== "table")
       throw await missingRelation(transaction, metadataTable ? ownerName : name);
     const { table, source } = await this.rows(owner.table, name, travel);
-    const reader = readerFor(this.context, source.label, source.metadata);
+    const reader = readerFor(this.context, source.label, source.stored);
     const rows = stringify(await metadataTable.rows(table, source, reader))!;
     const structure = quoteString(JSON.stringify([metadataTable.columns]));
     return this.add(alias, [...partsOf(owner.table.name), alias], undefined, (relation) =>
@@ -187,21 +195,43 @@ export class Binder {
     );
   }
 
+  /** A view that may not read files must not do so through another. */
+  private get mayReadFiles(): boolean {
+    return this.openViews.at(-1)?.mayReadFiles ?? this.context.transaction.access.localFiles;
+  }
+
   private async addView(alias: string, view: View): Promise<Binding> {
     const name = label(view.name);
-    if (this.openViews.includes(name)) throw new LakeError("invalid", `The view ${name} reads itself.`);
-    if (this.openViews.push(name) > MAX_VIEW_DEPTH)
+    if (this.openViews.some((open) => open.name === name))
+      throw new LakeError("invalid", `The view ${name} reads itself.`);
+    if (this.openViews.length >= MAX_VIEW_DEPTH)
       throw new LakeError("invalid", `Views are nested more than ${MAX_VIEW_DEPTH} deep.`);
     const blame = (error: unknown): never => {
       if (!isLakeError(error, "invalid", "not-found") || error.message.startsWith("The view ")) throw error;
       throw new LakeError(error.kind, `The view ${name} cannot be read. ${error.message}`, { fix: error.fix });
     };
-    const { text } = await this.bind(duckDbSql(view.version), view.version["default-namespace"]).catch(blame);
-    this.openViews.pop();
+    const text = await this.bindView(view).catch(blame);
     const names = view.schema.fields.map((field) => quoteName(field.name)).join(", ");
     const columns = view.schema.fields.map((_, index) => `#${index + 1}`).join(", ");
     return this.add(alias, partsOf(view.name), undefined, (relation) =>
       this.engine.define(sql`CREATE VIEW ${relation} (${names}) AS SELECT ${columns} FROM (${text}\n)`).catch(blame),
     );
+  }
+
+  /** Any client that may write can store a view, so one reads only tables unless a local session vouched for it. */
+  private async bindView({ name, version }: View): Promise<SqlText> {
+    const { transaction } = this.context;
+    const mayReadFiles = this.mayReadFiles && (await transaction.mayReadFiles(name, preferredSql(version).sql));
+    this.hasFileViews ||= mayReadFiles;
+    this.openViews.push({ name: label(name), mayReadFiles });
+    const { text } = await this.bind(duckDbSql(version), version["default-namespace"]);
+    this.openViews.pop();
+    const access = mayReadFiles ? undefined : await this.fileAccessIn(text);
+    if (access === undefined) return text;
+    if (!transaction.access.localFiles)
+      throw new LakeError("refused", `This session can read tables only, and the view ${label(name)} uses ${access}.`);
+    throw new LakeError("refused", `The view ${label(name)} can read tables only, and may not use ${access}.`, {
+      fix: "If you trust its SQL, which SHOW CREATE VIEW prints, create it and the views around it again with `lake sql`.",
+    });
   }
 }

@@ -1,11 +1,13 @@
-import { childFields, type Field, type Schema } from "../../format/index.js";
-import type { MappedField } from "../../parquet/index.js";
+import type { SchemaElement } from "hyparquet";
+import { childFields, type Field, type Schema, typeName } from "../../format/index.js";
+import { decodingParquet, indexById, type StoredField, storedFields } from "../../parquet/index.js";
 import { partitionValueOf, type ScanTask } from "../../reader/index.js";
 import { sqlType } from "../engine/duck-types.js";
 import type { Engine } from "../engine/engine.js";
 import { defaultLiteral, literal } from "../engine/literals.js";
 import { isStruct } from "../schema/fields.js";
 import { quoteName, quoteString } from "../syntax/tokens.js";
+import { casts, converted, type Held } from "./conversions.js";
 
 /** How to read some Parquet files as a schema's columns. Files with equal keys can be read together. */
 export interface Layout {
@@ -16,59 +18,58 @@ export interface Layout {
   readonly columns: readonly string[];
 }
 
-/** A field as one file has it. A list's or a map's repeated group is left out. */
-interface FileField {
-  readonly name: string;
-  readonly id: number | undefined;
-  readonly type: string | null;
-  readonly children: readonly FileField[];
-}
+/** An element of a file's schema, with the type that DuckDB reads a leaf as. */
+type Element = SchemaElement & { readonly readAs: string };
 
 /** DuckDB reads `*`, `?` and `[` in a path as a pattern. */
 export function pathList(paths: readonly string[]): string {
   return `[${paths.map((path) => quoteString(path.replace(/[*?[]/g, "[$&]"))).join(", ")}]`;
 }
 
-async function readFileFields(engine: Engine, paths: readonly string[]): Promise<FileField[]> {
+async function readSchemas(engine: Engine, paths: readonly string[]): Promise<Element[][]> {
   const rows = await engine.run(
-    `SELECT name, field_id, duckdb_type, num_children, converted_type FROM parquet_schema(${pathList(paths)}) ORDER BY list_position([${paths.map(quoteString)}], file_name), column_id`,
+    `SELECT column_id, name, field_id, type, duckdb_type, num_children, converted_type, repetition_type FROM parquet_schema(${pathList(paths)}) ORDER BY list_position([${paths.map(quoteString)}], file_name), column_id`,
   );
-  let next = 0;
-  const read = (): FileField => {
-    const [name, id, type, childCount, annotation] = rows[next++]!;
-    let children: readonly FileField[] = Array.from({ length: Number(childCount) }, read);
-    const repeated = children[0]?.children ?? [];
-    if (annotation === "MAP" || (annotation === "LIST" && repeated.length === 1)) children = repeated;
-    return { name: name!, id: id === null ? undefined : Number(id), type: type ?? null, children };
-  };
-  return paths.map(read);
+  const schemas: Element[][] = [];
+  for (const [index, name, id, type, readAs, childCount, converted_type, repetition_type] of rows) {
+    if (index === "0") schemas.push([]);
+    const numbers = { field_id: id === null ? undefined : Number(id), num_children: Number(childCount) };
+    schemas.at(-1)?.push({ name, type, readAs, converted_type, repetition_type, ...numbers } as Element);
+  }
+  return schemas;
 }
 
-function withMappedIds(fields: readonly FileField[], mapping: readonly MappedField[]): FileField[] {
-  return fields.map((field) => {
-    const mapped = mapping.find(({ names }) => names.includes(field.name));
-    return {
-      ...field,
-      id: field.id ?? mapped?.["field-id"],
-      children: withMappedIds(field.children, mapped?.fields ?? []),
-    };
-  });
+function heldIn({ element }: StoredField): Held {
+  return { physical: element.type, type: (element as Element).readAs };
 }
 
 /** Whether DuckDB's cast, which matches a struct's fields by name, gives the same as matching by ID. */
-function namesAgree(field: Field, stored: FileField): boolean {
-  const members = childFields(field.type);
+function castsWhole({ type }: Field, stored: StoredField): boolean {
+  if (typeof type === "string") return stored.kind === "leaf" ? casts(heldIn(stored), type) : type === "variant";
+  const members = childFields(type);
+  if (stored.kind !== type.type || members.length !== stored.children.length) return false;
   return members.every((member, index) => {
-    const other = stored.children[index];
-    const alike = !isStruct(field.type) || (other?.id === member.id && other.name === member.name);
-    return other && alike && members.length === stored.children.length && namesAgree(member, other);
+    const other = stored.children[index]!;
+    const alike = !isStruct(type) || (other.id === member.id && other.element.name === member.name);
+    return alike && castsWhole(member, other);
   });
 }
 
-function project(field: Field, stored: FileField | undefined, value: string): string {
+/** Fails only a statement that uses the value. */
+function refusal({ name, type }: Field, stored: StoredField, value: string): string {
+  const held = stored.kind === "leaf" ? heldIn(stored).type : `a ${stored.kind}`;
+  const why = type === "timestamptz_ns" ? "DuckDB has no such type" : `a file holds it as ${held}`;
+  const message = `Lake cannot read ${name} exactly as ${typeName(type)}: ${why}.\nLeave it out, or use the engine that wrote the table.`;
+  return `CAST(CASE WHEN ${value} IS NOT NULL THEN error(${quoteString(message)}) END AS ${sqlType(type)})`;
+}
+
+function project(field: Field, stored: StoredField | undefined, value: string): string {
   const { type, id } = field;
   if (!stored) return defaultLiteral(field, "initial-default");
-  if (typeof type === "string" || namesAgree(field, stored)) return `CAST(${value} AS ${sqlType(type)})`;
+  if (castsWhole(field, stored)) return `CAST(${value} AS ${sqlType(type)})`;
+  if (typeof type === "string")
+    return (stored.kind === "leaf" && converted(value, heldIn(stored), type)) || refusal(field, stored, value);
+  if (stored.kind !== type.type) return refusal(field, stored, value);
   const [first, second] = childFields(type);
   if (type.type === "list")
     return `list_transform(${value}, lambda e${id}: ${project(first!, stored.children[0], `e${id}`)})`;
@@ -83,20 +84,17 @@ function project(field: Field, stored: FileField | undefined, value: string): st
   return `CASE WHEN ${value} IS NOT NULL THEN struct_pack(${members.join(", ")}) END`;
 }
 
-function layoutOf(schema: Schema, { file, imports }: ScanTask, stored: readonly FileField[]): Layout {
+function layoutOf(schema: Schema, { file, imports }: ScanTask, elements: Element[]): Layout {
+  const stored = decodingParquet(file.path, () => storedFields(elements, imports.nameMapping));
+  const byId = decodingParquet(file.path, () => indexById(stored));
   const columns = schema.fields.map((field) => {
-    const index = stored.findIndex(({ id }) => id === field.id);
+    const own = byId.get(field.id);
+    if (own) return project(field, own, `c${stored.indexOf(own)}`);
     // A file that was taken over from Hive leaves out the columns that its folder names.
-    const value = index < 0 ? partitionValueOf(imports, file, field.id) : undefined;
-    if (value !== undefined && typeof field.type === "string") return literal(field.type, value);
-    return project(field, stored[index], `c${index}`);
+    const value = partitionValueOf(imports, file, field.id);
+    return value === undefined ? defaultLiteral(field, "initial-default") : literal(field.type, value);
   });
-  const aliases = stored.map((_, index) => `c${index}`);
-  return {
-    key: JSON.stringify([stored, columns]),
-    aliases,
-    columns,
-  };
+  return { key: JSON.stringify([elements, columns]), aliases: stored.map((_, index) => `c${index}`), columns };
 }
 
 const FOOTERS_AT_ONCE = 256;
@@ -111,11 +109,10 @@ export async function readLayouts(
   tasks: readonly ScanTask[],
   paths: readonly string[],
 ): Promise<Layout[]> {
-  const mapping = tasks[0]?.imports.nameMapping ?? [];
   const layouts: Layout[] = [];
   for (let start = 0; start < paths.length; start += FOOTERS_AT_ONCE) {
-    for (const root of await readFileFields(engine, paths.slice(start, start + FOOTERS_AT_ONCE)))
-      layouts.push(layoutOf(schema, tasks[layouts.length]!, withMappedIds(root.children, mapping)));
+    for (const elements of await readSchemas(engine, paths.slice(start, start + FOOTERS_AT_ONCE)))
+      layouts.push(layoutOf(schema, tasks[layouts.length]!, elements));
   }
   return layouts;
 }

@@ -6,7 +6,7 @@ import { parseLocation } from "../../storage/index.js";
 import type { Context } from "../context.js";
 import { BrokenStream, Engine, type OutputColumn } from "../engine/engine.js";
 import { type Rendering, type Rows, type TextRow, textRows } from "../output/rows.js";
-import { readerFor } from "../reach.js";
+import { foldersOf, readerFor } from "../reach.js";
 import { type SqlPart, SqlText, sql } from "../syntax/sql-text.js";
 import { quoteString } from "../syntax/tokens.js";
 import { Binder, type Bound, type Given } from "./binder.js";
@@ -76,6 +76,11 @@ export class Query {
   /** The query as it was given, with each table's name in full. */
   get qualified(): string {
     return this.bound.qualified.text;
+  }
+
+  /** Whether it may read more than the lake's tables, by itself or through a view. */
+  async readsFiles(): Promise<boolean> {
+    return this.binder.hasFileViews || (await this.binder.fileAccessIn(this.bound.text)) !== undefined;
   }
 
   /** Whether it names the table itself, beside any source that it was given. */
@@ -156,7 +161,7 @@ export class Query {
     // Up to here, DuckDB has only parsed what the person wrote.
     if (!this.context.transaction.access.localFiles) {
       const locations = binder.bindings.flatMap(({ source }) =>
-        source ? [parseLocation(source.metadata.location)] : [],
+        source ? foldersOf(source.stored).map(parseLocation) : [],
       );
       await engine.confine(locations.map((location) => (location.kind === "disk" ? location.path : this.files.folder)));
     }
@@ -182,7 +187,7 @@ export class Query {
     );
     const scans = new Map<Source, Scan>();
     for (const { home, relation, source } of tables) {
-      const reader = readerFor(context, source.label, source.metadata);
+      const reader = readerFor(context, source.label, source.stored);
       const limit = bareLimit(this.bound.text.text, relation);
       const scan = await planSource({ engine, files, home, reader }, source, needed.get(home)!, limit);
       await engine.run(

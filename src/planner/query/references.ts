@@ -96,7 +96,7 @@ function withoutPivots(text: SqlText, tokens: readonly Token[]): SqlText {
   return text.replace(replacements);
 }
 
-async function parse(engine: Engine, text: SqlText): Promise<Parse> {
+export async function syntaxTree(engine: Engine, text: SqlText): Promise<Parse> {
   const rows = await engine.run(
     "SELECT json_serialize_sql($1::VARCHAR, skip_null := true, skip_empty := true)",
     text.text,
@@ -136,11 +136,11 @@ export async function analyze(engine: Engine, query: SqlText): Promise<Analysis>
   const clauses = findTravelClauses(tokenize(quoted.text));
   const text = quoted.replace(clauses.map(({ clause }) => blank(clause)));
   let parsed = text;
-  let tree = await parse(engine, text);
+  let tree = await syntaxTree(engine, text);
   const pivots = tree.error;
   if (pivots) {
     parsed = withoutPivots(text, tokenize(text.text));
-    tree = await parse(engine, parsed);
+    tree = await syntaxTree(engine, parsed);
   }
   if (tree.error)
     throw errorAt(

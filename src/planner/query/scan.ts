@@ -1,4 +1,5 @@
 import { LakeError } from "../../base/index.js";
+import type { StoredTable } from "../../catalog/index.js";
 import type { RowSet, Schema, Snapshot, TableMetadata } from "../../format/index.js";
 import {
   type Filter,
@@ -21,11 +22,9 @@ import type { LocalFiles } from "./local-files.js";
 export interface Source {
   /** For messages. */
   readonly label: string;
-  /** Of the stored table, whose files these are. */
-  readonly uuid: string;
+  /** The table whose files these are. */
+  readonly stored: StoredTable;
   readonly metadata: TableMetadata;
-  /** All of the stored table's, since an equality delete may compare a column that a version or branch lacks. */
-  readonly schemas: readonly Schema[];
   readonly schema: Schema;
   readonly snapshot: Snapshot | undefined;
   /** Adds the columns FILE_COLUMN and POSITION_COLUMN, which say where each row lies. */
@@ -123,8 +122,9 @@ export async function planSource(
   if (foreign)
     throw new LakeError("invalid", `${source.label} has ${foreign.format} files, and Lake reads only Parquet.`);
   for (const { path } of dataFiles) reader.storage.checkReach(path);
-  const paths = await files.pathsOf(source, dataFiles);
-  const { deleted } = await readDeletedRows(reader, tasks, source.schemas);
+  const paths = await files.pathsOf({ label: source.label, uuid: source.stored.uuid }, dataFiles);
+  // An equality delete may compare a column that a version or branch lacks.
+  const { deleted } = await readDeletedRows(reader, tasks, source.stored.metadata.schemas);
   const layouts = await readLayouts(engine, schema, tasks, paths);
 
   const ordered: ScanTask[] = [];
@@ -133,7 +133,8 @@ export async function planSource(
     const location = source.located ? [`file_index::INTEGER + ${ordered.length}`, "file_row_number"] : [];
     // Left alone, DuckDB takes every file to be as large as the first, and may build a join on the wrong side.
     const rowCount = members.reduce((total, index) => total + dataFiles[index]!.recordCount, 0);
-    const from = `read_parquet(${pathList(members.map((index) => paths[index]!))}, hive_partitioning = false, explicit_cardinality = ${rowCount}) AS file(${layout.aliases})`;
+    // Other writers leave NaN out of a row group's bounds, so DuckDB must not conclude from those that there is none.
+    const from = `read_parquet(${pathList(members.map((index) => paths[index]!))}, hive_partitioning = false, can_have_nan = true, explicit_cardinality = ${rowCount}) AS file(${layout.aliases})`;
     const select = `SELECT ${[...layout.columns, ...location].join(", ")} FROM ${from}`;
     for (const index of members) ordered.push(tasks[index]!);
     if (shift === undefined) selects.push(select);

@@ -10,9 +10,8 @@ import type { Source } from "./scan.js";
 export function currentRows({ name, stored, metadata }: Table): Source {
   return {
     label: label(name),
-    uuid: stored.uuid,
+    stored,
     metadata,
-    schemas: stored.metadata.schemas,
     schema: currentSchema(metadata),
     snapshot: currentSnapshot(metadata),
   };

@@ -15,6 +15,7 @@ import { errorAt, type Place } from "../syntax/place.js";
 import type { ColumnAction, Properties, Statement, TableAction } from "../syntax/statement.js";
 import { quoteString } from "../syntax/tokens.js";
 import { evaluateDefault, fillDefault } from "./defaults.js";
+import { reassignImportedNames } from "./imported-names.js";
 import { checkMayAssign } from "./mirrored.js";
 import { checkNoNulls } from "./null-check.js";
 import { addPartitionField, checkNotPartitionedBy, dropPartitionField } from "./partitioning.js";
@@ -119,10 +120,14 @@ async function changeColumn(context: Context, table: Table, action: ColumnAction
     notes: await notesOn(context, table, edit, name.parts.at(-1)!, verdicts),
   };
   if (edit.verb === "widen") await restateBounds(context, await reload(context, table));
-  if (!fills) return context.transaction.note(step);
-
-  const rewrittenFiles = await fillDefault(context, await reload(context, table), field);
-  const notes = ["in format 3, a default needs no rewrite"];
+  const filled = fills ? await fillDefault(context, await reload(context, table), field) : 0;
+  const imported = await reassignImportedNames(context, table);
+  const rewrittenFiles = filled + imported;
+  const notes = [
+    ...step.notes,
+    ...(filled > 0 ? ["in format 3, a default needs no rewrite"] : []),
+    ...(imported > 0 ? [`imported files had another column under the name ${field.name}`] : []),
+  ];
   context.transaction.note(
     rewrittenFiles === 0 ? step : { ...step, cost: `rewrites ${count(rewrittenFiles, "data file")}`, notes },
     { rewrittenFiles },

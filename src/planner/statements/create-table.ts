@@ -21,6 +21,7 @@ import { errorAt } from "../syntax/place.js";
 import type { Statement } from "../syntax/statement.js";
 import { splitFormat } from "./alter-table.js";
 import { evaluateDefault } from "./defaults.js";
+import { reassignImportedNames } from "./imported-names.js";
 import { appendQuery } from "./insert.js";
 import { refuseOnMirror } from "./mirrored.js";
 import { partitionField, specChange, termOf } from "./partitioning.js";
@@ -148,11 +149,12 @@ async function create(
   if (!query && !replaced) return;
 
   const changes = new RowChanges(context, table);
-  changes.deleteEverything();
+  changes.deleteFiles();
   const changedRows = query
     ? await appendQuery(changes, table, query, currentSchema(table.metadata).fields, statement.query!)
     : 0;
   await changes.stage(false);
+  if (replaced) await reassignImportedNames(context, table);
   if (query)
     context.transaction.note(
       { subject: label(name), verb: "insert", detail: count(changedRows, "row"), cost: changes.cost },

@@ -1,8 +1,7 @@
-import { masterSchema } from "../../catalog/index.js";
-import { currentSchema, currentSnapshot, type Field, scalarToJson, type Type } from "../../format/index.js";
-import { planScan, readDeletedRows, readRows } from "../../reader/index.js";
+import { currentSnapshot, type Field, scalarToJson, type Type } from "../../format/index.js";
+import { planScan } from "../../reader/index.js";
 import type { Context } from "../context.js";
-import { branchOf, label, type Table } from "../directory.js";
+import { label, type Table } from "../directory.js";
 import { evaluate } from "../engine/constants.js";
 import { shownType } from "../engine/duck-types.js";
 import { readerFor } from "../reach.js";
@@ -10,7 +9,7 @@ import { errorAt, textAt } from "../syntax/place.js";
 import { SqlText } from "../syntax/sql-text.js";
 import type { Fragment } from "../syntax/statement.js";
 import { is, tokenize } from "../syntax/tokens.js";
-import { RowChanges } from "./row-changes.js";
+import { rewriteFiles } from "./rewrite-files.js";
 
 const CLOCK_WORD = /^(current_(date|time|timestamp)|localtime|localtimestamp)$/i;
 const CHANGING_FUNCTION = /^(now|today|random|nextval|uuid.*|gen_random_uuid|get_current_.*|transaction_timestamp)$/i;
@@ -41,40 +40,13 @@ export async function evaluateDefault(
 
 /**
  * Writes a new column's default into every file, since before format 3 a file that lacks a column reads as NULL.
- * The dropped columns that schema versions still show are written along. Gives the number of files that it replaced.
+ * Gives the number of files that it replaced.
  */
 export async function fillDefault(context: Context, table: Table, column: Field): Promise<number> {
   const { metadata, stored } = table;
-  const reader = readerFor(context, label(table.name), metadata);
-  const own = currentSchema(metadata).fields;
-  const kept = masterSchema(stored).fields;
-  const taken = new Set(own.map(({ name }) => name));
-  const fields = [
-    ...own.map((field) => ({
-      ...field,
-      type: (branchOf(table) === undefined && kept.find(({ id }) => id === field.id)?.type) || field.type,
-    })),
-    ...kept
-      .filter((field) => !own.some(({ id }) => id === field.id))
-      .map((field) => ({
-        ...field,
-        required: false,
-        name: taken.has(field.name) ? `${field.name}_${field.id}` : field.name,
-      })),
-  ];
-  const read = fields.map((field) =>
+  const tasks = await planScan(readerFor(context, label(table.name), stored), metadata, currentSnapshot(metadata));
+  await rewriteFiles(context, table, tasks, (field) =>
     field.id === column.id ? { ...field, "initial-default": column["write-default"] } : field,
   );
-  const changes = new RowChanges(context, table, fields);
-  const tasks = await planScan(reader, metadata, currentSnapshot(metadata));
-  const { deleted } = await readDeletedRows(reader, tasks, stored.metadata.schemas);
-  for (const [index, task] of tasks.entries()) {
-    for await (const batch of readRows(reader, task, read, deleted[index])) {
-      context.engine.signal?.throwIfAborted();
-      await changes.append(batch, changes.folderFor(task.file));
-    }
-  }
-  changes.deleteEverything();
-  await changes.stage(false);
   return tasks.length;
 }

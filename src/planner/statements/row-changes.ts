@@ -1,5 +1,5 @@
 import { count, formatBytes, LakeError } from "../../base/index.js";
-import { ERASED_AT_PROPERTY } from "../../catalog/index.js";
+import { ERASED_AT_PROPERTY, writeOptionsOf } from "../../catalog/index.js";
 import type { Batch } from "../../columns/index.js";
 import {
   currentSchema,
@@ -9,10 +9,10 @@ import {
   RowSet,
   type TableMetadata,
 } from "../../format/index.js";
-import { joinLocation } from "../../storage/index.js";
-import { DataFileWriter, TableEdit } from "../../writer/index.js";
+import { DataFileWriter } from "../../writer/index.js";
 import type { Context } from "../context.js";
 import { amend, label, type Table } from "../directory.js";
+import { editOf } from "../reach.js";
 import type { Amendment } from "../transaction.js";
 
 /** Each holds rows in memory until it has a row group's worth. */
@@ -29,7 +29,7 @@ export class RowChanges {
   private readonly writers = new Map<string, DataFileWriter>();
   private readonly added: DataFile[] = [];
   private readonly deleted = new Map<string, RowSet>();
-  private everything = false;
+  private isRemoved: (file: DataFile) => boolean = () => false;
   /** Known once it is staged. */
   deletedRows = 0;
 
@@ -47,14 +47,16 @@ export class RowChanges {
   folderFor(replaced?: DataFile): string {
     if (replaced && this.table.stored.model.mirror?.partitioned)
       return replaced.path.slice(0, replaced.path.lastIndexOf("/"));
-    return joinLocation(this.table.metadata.location, "data");
+    return writeOptionsOf(this.table.stored).folder;
   }
 
   async append(batch: Batch, folder = this.folderFor()): Promise<void> {
     if (!this.writers.has(folder)) {
       if (this.writers.size >= MAX_OPEN_WRITERS) await this.closeWriters();
-      const spec = defaultSpec(this.table.metadata);
-      this.writers.set(folder, new DataFileWriter(this.context.io.storage, { folder, fields: this.fields, spec }));
+      const { stored, metadata } = this.table;
+      await this.context.transaction.holdFiles(stored);
+      const options = { ...writeOptionsOf(stored), folder, fields: this.fields, spec: defaultSpec(metadata) };
+      this.writers.set(folder, new DataFileWriter(this.context.io.storage, options));
     }
     await this.writers.get(folder)!.write(batch);
   }
@@ -65,8 +67,9 @@ export class RowChanges {
     return this.deleted.get(file.path)!;
   }
 
-  deleteEverything(): void {
-    this.everything = true;
+  /** By default all of them. */
+  deleteFiles(isRemoved: (file: DataFile) => boolean = () => true): void {
+    this.isRemoved = isRemoved;
   }
 
   /** Undefined when no file is written. */
@@ -92,10 +95,12 @@ export class RowChanges {
   private async amendment(metadata: TableMetadata): Promise<Amendment> {
     if (metadata.properties[ERASED_AT_PROPERTY] !== this.table.metadata.properties[ERASED_AT_PROPERTY])
       throw new LakeError("conflict", `${label(this.table.name)} was purged while the statement ran.`);
-    const edit = await TableEdit.open(this.context.io, { location: metadata.location, metadata });
+    const edit = await editOf(this.context, label(this.table.name), this.table.stored, metadata);
     this.context.transaction.onAbort(() => edit.discard());
     const live = new Map(edit.files().map((each) => [each.file.path, each]));
-    this.deletedRows = edit.removeFiles(() => this.everything).reduce((total, { liveRows }) => total + liveRows, 0);
+    this.deletedRows = edit
+      .removeFiles(({ file }) => this.isRemoved(file))
+      .reduce((total, { liveRows }) => total + liveRows, 0);
     for (const [path, rows] of this.deleted) {
       const [file, positions] = [live.get(path), rows.positions()];
       if (positions.length === 0) continue;
@@ -116,10 +121,10 @@ export class RowChanges {
 
 /** After a widening, has the manifests state their bounds in the new type, without which PyIceberg cannot filter. */
 export async function restateBounds(context: Context, table: Table): Promise<void> {
-  const { io, transaction } = context;
+  const { transaction } = context;
   if (table.metadata["format-version"] === 1) return;
   const redo = async (metadata: TableMetadata): Promise<Amendment> => {
-    const edit = await TableEdit.open(io, { location: metadata.location, metadata });
+    const edit = await editOf(context, label(table.name), table.stored, metadata);
     transaction.onAbort(() => edit.discard());
     return edit.finish({ schema: currentSchema(metadata), operation: "replace" });
   };

@@ -163,7 +163,7 @@ export async function applyChanges(
       }
     }
     // What a MERGE inserts depends on rows being absent, which another writer may have added since.
-    await changes.stage(tally.inserted === 0 && !query.reads(source.uuid));
+    await changes.stage(tally.inserted === 0 && !query.reads(source.stored.uuid));
     const changedRows = tally.inserted + tally.updated + tally.deleted;
     const kinds = Object.entries(tally).map(([kind, rows]) => `${rows.toLocaleString("en-US")} ${kind}`);
     const detail = verb === "merge" ? kinds.join(", ") : count(changedRows, "row");
@@ -205,7 +205,7 @@ export async function deleteRows(context: Context, statement: Statement<"delete"
       "delete",
     );
   const changes = new RowChanges(context, target.table);
-  changes.deleteEverything();
+  changes.deleteFiles();
   await changes.stage(true);
   const step = { subject: label(target.table.name), verb: "delete", detail: count(changes.deletedRows, "row") };
   context.transaction.note(step, { changedRows: changes.deletedRows });

@@ -52,9 +52,10 @@ export async function createView(context: Context, statement: Statement<"create-
       holder.kind === "view" ? "CREATE OR REPLACE VIEW replaces it." : undefined,
     );
 
-  const { fields, text } = await Query.using(context, statement.query, [], async (query) => ({
+  const { fields, text, readsFiles } = await Query.using(context, statement.query, [], async (query) => ({
     fields: fieldsOf(query.columns),
     text: pinned(query),
+    readsFiles: await query.readsFiles(),
   }));
   if (columns.length > fields.length)
     throw errorAt(
@@ -76,10 +77,8 @@ export async function createView(context: Context, statement: Statement<"create-
     "default-namespace": name.namespace,
   };
   const schema = withFreshIds({ type: "struct", fields: named } as const, 0).type;
-  transaction.changeView({
-    name,
-    definition: { schema, version, properties: Object.fromEntries(statement.properties) },
-  });
+  const definition = { schema, version, properties: Object.fromEntries(statement.properties) };
+  transaction.changeView({ name, definition }, readsFiles ? text : undefined);
   // Reading it back refuses a view that now reads itself.
   await Query.using(
     context,
