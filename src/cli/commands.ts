@@ -120,7 +120,14 @@ command(
   () => import("./status.js"),
 )
   .option("--json", "print an object with a key for each mirror")
-  .option("--check", "exit 1 when a mirror is unhealthy");
+  .option("--check", "exit 1 when the lake is unhealthy");
+
+command(
+  "reload",
+  "have the running processes read lake.yaml again, and say whether they took it",
+  "lake reload",
+  () => import("./reload.js"),
+).addOption(new Option("--timeout <duration>", "fail after this long").argParser(durationMs).default(120_000, "2m"));
 
 command(
   "verify [table...]",
@@ -138,14 +145,21 @@ command(
 
 command("pause <mirror>", "hold a mirror, so that it commits nothing", "lake pause app", () => import("./pause.js"));
 
-command("resume <mirror>", "let a paused mirror go on", "lake resume app", () => import("./resume.js"));
+command(
+  "resume <mirror>",
+  "let a paused mirror, or a webhook that answered 410, go on",
+  "lake resume app",
+  () => import("./resume.js"),
+);
 
 command(
   "teardown <mirror>",
   "remove all that Lake put in the source; the tables stay",
   "lake teardown app --yes",
   () => import("./teardown.js"),
-).option("--yes", "go ahead");
+)
+  .option("--yes", "go ahead")
+  .option("--forget", "for a mirror that has left lake.yaml: touch no source, since its slot is gone");
 
 program.commandsGroup("Upkeep:");
 

@@ -1,4 +1,5 @@
-import { checkStorage, loadConfig, mirrorConfigs, RunningLake, serveLake } from "../lake/index.js";
+import { checkStorage, mirrorConfigs, Registration, RunningLake, serveLake } from "../lake/index.js";
+import type { RunningServer } from "../rest-api/index.js";
 import type { GlobalOptions } from "./invocation.js";
 import { reloadSignal } from "./reload-signal.js";
 import { stopSignal } from "./stop-signal.js";
@@ -15,13 +16,17 @@ export async function run(
     mirrorConfigs(lake.config, names);
     await checkStorage(lake);
     const running = new RunningLake(lake, { signal, names, standby: options.standby });
-    const server = await serveLake(lake, options.port, running);
+    const registration = new Registration("lake run", running);
+    let server: RunningServer | undefined;
     try {
-      await running.start();
-      while (await nextReload(signal, running.gaveUp)) await running.reload(() => loadConfig(options.config));
+      await registration.open(async () => {
+        server = await serveLake(lake, options.port, running);
+        await running.start();
+      });
+      while (await nextReload(signal, running.gaveUp)) await registration.reload();
       running.gaveUp.throwIfAborted();
     } finally {
-      await Promise.all([server.close(), running.close()]);
+      await Promise.all([server?.close(), registration.close().then(() => running.close())]);
     }
   });
 }

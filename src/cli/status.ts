@@ -1,8 +1,17 @@
-import { alignedLines, count, describeProblem, formatBytes, formatDuration, printable } from "../base/index.js";
-import { mirrorsOf, outputStatuses } from "../lake/index.js";
-import { type MaintenanceStatus, maintenanceStatus } from "../maintenance/index.js";
+import {
+  abortable,
+  alignedLines,
+  count,
+  describeProblem,
+  formatBytes,
+  formatDuration,
+  printable,
+} from "../base/index.js";
+import { lakeStatus } from "../lake/index.js";
+import type { MaintenanceStatus } from "../maintenance/index.js";
 import type { MirrorStatus, TableStatus } from "../mirror/index.js";
 import type { OutputStatus } from "../outputs/index.js";
+import { type LakeProblem, type LakeStatus, UNKNOWN_STATUS } from "../rest-api/index.js";
 import type { GlobalOptions } from "./invocation.js";
 import { withLake } from "./with-lake.js";
 
@@ -10,6 +19,8 @@ interface Options extends GlobalOptions {
   readonly json?: boolean;
   readonly check?: boolean;
 }
+
+const PATIENCE_MS = 30_000;
 
 const known = (...parts: (string | false | undefined)[]): string => parts.filter(Boolean).join(", ");
 
@@ -22,7 +33,7 @@ function describeTable({ name, state, reason, copy }: TableStatus): string {
       `${count(Math.round(copy.rowsPerSecond), "row")} a second`,
       copy.secondsLeft !== undefined && `${formatDuration(copy.secondsLeft * 1000)} left`,
     );
-  return `${name}${progress ? `: ${progress}` : ""}${reason ? (state === "stopped" ? `: ${reason}` : ` (${reason})`) : ""}`;
+  return `${name}${progress ? `: ${progress}` : ""}${reason && state === "copying" ? ` (${reason})` : ""}`;
 }
 
 function statusLines(status: MirrorStatus): string[] {
@@ -32,7 +43,7 @@ function statusLines(status: MirrorStatus): string[] {
     [
       "lag",
       known(
-        lagSeconds !== undefined && formatDuration(lagSeconds * 1000),
+        lagSeconds === undefined ? "unknown" : formatDuration(lagSeconds * 1000),
         lagBytes !== undefined && formatBytes(lagBytes),
       ),
     ],
@@ -40,9 +51,10 @@ function statusLines(status: MirrorStatus): string[] {
     ["tables", status.state === "new" ? "" : tables.length.toLocaleString("en-US")],
     ...others.map((table) => [table.state, describeTable(table)]),
     ...status.warnings.map((warning) => ["warning", warning]),
-    ["last error", status.lastError ?? ""],
+    ["last error", (status.state !== "failing" && status.lastError) || ""],
   ];
-  const hint = ["new", "stopped"].includes(status.state) ? " (`lake run` starts it)" : "";
+  const isIdle = status.state === "new" || status.state === "stopped";
+  const hint = isIdle ? " (`lake run` starts it)" : status.healthy ? "" : ", unhealthy";
   return [`${printable(status.name)}: ${status.state}${hint}`, ...alignedLines(rows.filter(([, value]) => value))];
 }
 
@@ -50,44 +62,66 @@ function outputLines(status: OutputStatus): string[] {
   const { backlogCommits, backlogSeconds } = status;
   const oldest = `the oldest from ${formatDuration(backlogSeconds * 1000)} ago`;
   const rows = [
-    ...status.problems.map((problem) => ["problem", describeProblem(problem)]),
     ["to", status.origin],
     ["backlog", backlogCommits > 0 ? known(count(backlogCommits, "commit"), oldest) : "none"],
     ...status.warnings.map((warning) => ["warning", warning]),
-    ...(status.lastError ? [["last error", status.lastError]] : []),
   ];
   return [`${status.name}: ${status.state}`, ...alignedLines(rows)];
 }
 
-function maintenanceLines({ healthy, failures, warnings }: MaintenanceStatus): string[] {
-  const rows = [
-    ...failures.map(({ table, seconds, error }) => [
-      "error",
-      `${table ?? "The lake"}, for ${formatDuration(seconds * 1000)}: ${error}`,
-    ]),
-    ...warnings.map((warning) => ["warning", warning]),
+function maintenanceLines({ healthy, warnings }: MaintenanceStatus): string[] {
+  return [
+    `maintenance: ${healthy ? "working" : "failing"}`,
+    ...alignedLines(warnings.map((text) => ["warning", text])),
   ];
-  return [`maintenance: ${healthy ? "working" : "failing"}`, ...alignedLines(rows)];
+}
+
+function problemLines(problems: readonly LakeProblem[]): string[] {
+  const described = problems.map((problem) => printable(`  ${problem.part}: ${describeProblem(problem)}`));
+  return [
+    `Unhealthy, with ${count(problems.length, "problem")}:`,
+    ...described.map((text) => text.replaceAll("\n", "\n    ")),
+  ];
+}
+
+function notable({ maintenance }: LakeStatus): MaintenanceStatus | undefined {
+  return maintenance && (!maintenance.healthy || maintenance.warnings.length > 0) ? maintenance : undefined;
+}
+
+function asText(status: LakeStatus): string {
+  const maintenance = notable(status);
+  const blocks = [
+    ...(status.healthy ? [] : [problemLines(status.problems)]),
+    ...status.mirrors.map(statusLines),
+    ...status.outputs.map(outputLines),
+    ...(maintenance ? [maintenanceLines(maintenance)] : []),
+  ];
+  return blocks.map((lines) => lines.join("\n")).join("\n\n") || "The config has no mirror.";
+}
+
+/** No mirror's name starts with an underscore. */
+function asJson(status: LakeStatus): string {
+  const { mirrors, outputs, problems } = status;
+  const keyed = (all: readonly { name: string }[]): object => Object.fromEntries(all.map((each) => [each.name, each]));
+  const maintenance = notable(status);
+  const shown = [...mirrors, ...outputs].map(({ name }) => name).concat(maintenance ? ["maintenance"] : []);
+  const others = problems.filter(({ part }) => !shown.includes(part));
+  const byName = {
+    ...keyed(mirrors),
+    ...(outputs.length > 0 && { _outputs: keyed(outputs) }),
+    ...(maintenance && { _maintenance: maintenance }),
+    ...(others.length > 0 && { _lake: { healthy: false, problems: others } }),
+  };
+  return JSON.stringify(byName, (_, value) => value ?? null, 2);
 }
 
 export function run(options: Options, names: string[]): Promise<number> {
   return withLake(options, async (lake) => {
-    const statuses = await Promise.all(mirrorsOf(lake, names).map((mirror) => mirror.status()));
-    const outputs = names.length > 0 ? [] : await outputStatuses(lake);
-    const upkeep = (names.length > 0 ? [] : [await maintenanceStatus(lake.catalog)]).filter(
-      ({ healthy, warnings }) => !healthy || warnings.length > 0,
+    const patience = AbortSignal.timeout(PATIENCE_MS);
+    const status = await abortable(lakeStatus(lake, names), patience).catch((error: unknown) =>
+      patience.aborted ? UNKNOWN_STATUS : Promise.reject(error),
     );
-    const keyed = (all: readonly { name: string }[]): object =>
-      Object.fromEntries(all.map((each) => [each.name, each]));
-    // No mirror's name starts with an underscore.
-    const byName = {
-      ...keyed(statuses),
-      ...(outputs.length > 0 && { _outputs: keyed(outputs) }),
-      ...(upkeep[0] && { _maintenance: upkeep[0] }),
-    };
-    const blocks = [...statuses.map(statusLines), ...outputs.map(outputLines), ...upkeep.map(maintenanceLines)];
-    if (options.json) console.log(JSON.stringify(byName, (_, value) => value ?? null, 2));
-    else console.log(blocks.map((lines) => lines.join("\n")).join("\n\n") || "The config has no mirror.");
-    return options.check && [...statuses, ...outputs, ...upkeep].some(({ healthy }) => !healthy) ? 1 : 0;
+    console.log(options.json ? asJson(status) : asText(status));
+    return !status.isComplete || (options.check && !status.healthy) ? 1 : 0;
   });
 }

@@ -1,10 +1,28 @@
 import { LakeError, printable } from "../base/index.js";
-import { mirrorsOf } from "../lake/index.js";
+import { type Lake, mirrorContext, mirrorsOf } from "../lake/index.js";
+import { forgetMirror } from "../mirror/index.js";
 import type { GlobalOptions } from "./invocation.js";
 import { withLake } from "./with-lake.js";
 
-export async function run(options: GlobalOptions & { readonly yes?: boolean }, name: string): Promise<void> {
+interface Options extends GlobalOptions {
+  readonly yes?: boolean;
+  readonly forget?: boolean;
+}
+
+async function forget(lake: Lake, name: string): Promise<void> {
+  if (lake.config.mirrors.has(name))
+    throw new LakeError("usage", `The mirror ${name} is still in the config.`, {
+      fix: `Take it out first, or remove its slot with: lake teardown ${name} --yes`,
+    });
+  const slot = await forgetMirror(name, mirrorContext(lake, name));
+  console.log(
+    `Forgot ${name}. Its tables stay. If its slot is still there: SELECT pg_drop_replication_slot('${slot}');`,
+  );
+}
+
+export async function run(options: Options, name: string): Promise<void> {
   await withLake(options, async (lake) => {
+    if (options.forget) return forget(lake, name);
     const mirror = mirrorsOf(lake, [name])[0]!;
     if (!options.yes)
       throw new LakeError(

@@ -29,6 +29,19 @@ export interface Listing {
   readonly views: readonly Named[];
 }
 
+export interface ProblemInfo {
+  /** A mirror's or an output's name, or another part of the lake. */
+  readonly part: string;
+  readonly table?: string | undefined;
+  readonly cause: string;
+  readonly fix?: string | undefined;
+}
+
+export interface HealthInfo {
+  readonly healthy: boolean;
+  readonly problems: readonly ProblemInfo[];
+}
+
 export interface MirroredTable {
   readonly name: string;
   readonly state: "streaming" | "copying" | "held" | "stopped";

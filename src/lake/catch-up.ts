@@ -2,11 +2,13 @@ import { explain, formatDuration, LakeError } from "../base/index.js";
 import { someMirrorsOf } from "./mirrors.js";
 import { checkStorage, type Lake } from "./open.js";
 import { startOutputs } from "./outputs.js";
-import { runMirrors, warnOfIdleSlots } from "./run.js";
+import { checkConfigInForce } from "./reload.js";
+import { runMirrors, warnOfAbandonedSlots, warnOfIdleSlots } from "./run.js";
 
 /** Runs the mirrors of these names, or all for none, until they and their outputs have caught up. */
 export async function syncMirrors(lake: Lake, names: readonly string[], signal: AbortSignal): Promise<void> {
   const startedMs = performance.now();
+  await warnOfAbandonedSlots(lake);
   const mirrors = someMirrorsOf(lake, names);
   await checkStorage(lake);
   const outputs = await startOutputs(lake, () => mirrors, { signal, until: "caught-up" });
@@ -27,6 +29,8 @@ export async function syncMirrors(lake: Lake, names: readonly string[], signal: 
 
 /** Leaves the work to whatever runs the mirrors. */
 export async function waitForMirrors(lake: Lake, names: readonly string[], signal: AbortSignal): Promise<void> {
+  await warnOfAbandonedSlots(lake);
+  await checkConfigInForce(lake, signal);
   const outcomes = await Promise.allSettled(someMirrorsOf(lake, names).map((mirror) => mirror.wait(signal)));
   for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
 }

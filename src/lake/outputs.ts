@@ -1,6 +1,6 @@
-import { childController, explain } from "../base/index.js";
+import { childController, describeProblem, explain } from "../base/index.js";
 import type { Catalog } from "../catalog/index.js";
-import { withheldFields } from "../mirror/index.js";
+import { type MirrorStatus, withheldFields } from "../mirror/index.js";
 import {
   allOutputs,
   enableOutput,
@@ -43,14 +43,6 @@ export function outputsContext(
   return { catalog, log, storage: storageConfig(config), configured: outputConfigs(config), allowedHosts, withheld };
 }
 
-async function problemsOf(mirror: Mirror): Promise<string[]> {
-  const { healthy, lastError, tables, warnings, state } = await mirror.status();
-  if (healthy) return [];
-  const stopped = tables.flatMap(({ name, state, reason }) => (state === "stopped" ? [`${name}: ${reason}`] : []));
-  const problems = [...(lastError ? [lastError] : []), ...stopped, ...warnings];
-  return problems.length > 0 ? problems : [`The mirror is ${state}.`];
-}
-
 export async function outputStatuses(lake: Lake): Promise<OutputStatus[]> {
   const context = outputsContext(lake);
   return Promise.all((await allOutputs(context)).map((config) => outputStatus(context, config)));
@@ -68,6 +60,8 @@ export interface OutputsTerms {
   readonly until: "stopped" | "caught-up";
   /** For a process whose mirrors can take on another config. */
   readonly inForce?: () => LakeConfig;
+  /** As `lake status` judges the mirrors, for webhooks that want to hear of them while they run. */
+  readonly statuses?: () => Promise<readonly MirrorStatus[]>;
 }
 
 export interface Outputs {
@@ -83,7 +77,7 @@ export interface Outputs {
 export async function startOutputs(
   lake: Lake,
   mirrors: () => readonly Mirror[],
-  { signal, until, inForce }: OutputsTerms,
+  { signal, until, inForce, statuses = async () => [] }: OutputsTerms,
 ): Promise<Outputs> {
   const context = outputsContext(lake, inForce);
   await initializeOutputs(context);
@@ -91,14 +85,11 @@ export async function startOutputs(
   // A mirror that a reload has started again is another object, and has not failed.
   const failed = (): Troubles =>
     new Map(mirrors().flatMap((mirror) => (failures.has(mirror) ? [[mirror.name, failures.get(mirror)!]] : [])));
-  const troublesBy = async (look: (mirror: Mirror) => Promise<string[]>): Promise<Troubles> => {
-    const troubles = new Map<string, string[]>();
-    for (const mirror of mirrors()) troubles.set(mirror.name, failures.get(mirror) ?? (await look(mirror)));
-    return troubles;
-  };
+  const judged = async (): Promise<Troubles> =>
+    new Map((await statuses()).map(({ name, problems }) => [name, problems.map(describeProblem)]));
+  const synced = async (): Promise<Troubles> => new Map(mirrors().map((each) => [each.name, failures.get(each) ?? []]));
   const stopping = new AbortController();
-  const running =
-    until === "stopped" && runOutputs(context, { signal: stopping.signal, probe: () => troublesBy(problemsOf) });
+  const running = until === "stopped" && runOutputs(context, { signal: stopping.signal, probe: judged });
 
   return {
     initialize: () => initializeOutputs(context).catch(() => undefined),
@@ -106,7 +97,7 @@ export async function startOutputs(
     async close() {
       stopping.abort();
       await running;
-      if (until === "caught-up") return flushOutputs(context, { signal, probe: () => troublesBy(async () => []) });
+      if (until === "caught-up") return flushOutputs(context, { signal, probe: synced });
       if (signal.aborted || failed().size === 0) return;
       const bound = childController(signal);
       const timer = setTimeout(() => bound.abort(), LAST_FLUSH_MS);

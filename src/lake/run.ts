@@ -1,7 +1,9 @@
-import { sleep } from "../base/index.js";
+import { describeProblem, sleep } from "../base/index.js";
 import type { RunOptions } from "../mirror/index.js";
+import { abandonedSlots } from "./health.js";
 import type { Mirror } from "./mirror.js";
 import { MirrorRuns, type OnFailure } from "./mirror-runs.js";
+import type { Lake } from "./open.js";
 
 const LONGEST_STATUS_MS = 3000;
 
@@ -38,14 +40,8 @@ export async function warnOfIdleSlots(mirrors: readonly Mirror[]): Promise<void>
   answered.abort();
 }
 
-/** `lake teardown` needs the source's URL, which has left the config with the mirror. */
-export async function warnOfAbandonedSlot(mirror: Mirror): Promise<void> {
-  if (!mirror.hasSlot) return;
-  const status = await mirror.status().catch(() => undefined);
-  if (status?.state === "new") return;
-  mirror.log.warn(
-    { slot: status?.slot },
-    `The mirror has left the config, but its slot${status?.slot ? ` ${status.slot}` : ""} still holds WAL in the source.\n` +
-      `To remove the slot, put the mirror back in the file and run: lake teardown ${mirror.name} --yes`,
-  );
+/** It never fails: `lake status` says the same. */
+export async function warnOfAbandonedSlots(lake: Lake): Promise<void> {
+  for (const problem of await abandonedSlots(lake).catch(() => []))
+    lake.log.warn({ mirror: problem.part }, describeProblem(problem));
 }

@@ -1,14 +1,17 @@
-import { childController, explain } from "../base/index.js";
-import type { RunOptions } from "../mirror/index.js";
+import { childController, problemOf } from "../base/index.js";
+import type { MirrorStatus, RunOptions } from "../mirror/index.js";
+import type { LakeProblem } from "../rest-api/index.js";
 import { configChanges } from "./config/changes.js";
 import type { LakeConfig } from "./config/load.js";
+import { lakeStatus } from "./health.js";
 import { startMaintenance } from "./maintenance.js";
 import type { Mirror } from "./mirror.js";
 import { MirrorRuns } from "./mirror-runs.js";
 import { mirrorsOf } from "./mirrors.js";
 import type { Lake } from "./open.js";
 import { type Outputs, startOutputs } from "./outputs.js";
-import { warnOfAbandonedSlot, warnOfIdleSlots } from "./run.js";
+import type { Reloadable, Reloaded } from "./registration.js";
+import { warnOfAbandonedSlots, warnOfIdleSlots } from "./run.js";
 import { tryOut } from "./trial.js";
 
 export interface RunningLakeOptions extends Omit<RunOptions, "until"> {
@@ -17,7 +20,7 @@ export interface RunningLakeOptions extends Omit<RunOptions, "until"> {
 }
 
 /** The mirrors, outputs and maintenance of `lake run`, which can take on another config. Its calls must not overlap. */
-export class RunningLake {
+export class RunningLake implements Reloadable {
   private readonly runs: MirrorRuns;
   private readonly stopping: AbortController;
   private outputs: Outputs | undefined;
@@ -38,6 +41,11 @@ export class RunningLake {
     return this.runs.mirrors;
   }
 
+  /** Why mirrors have ended, which they cannot always store themselves. */
+  get problems(): LakeProblem[] {
+    return [...this.runs.failures].map(([part, error]) => ({ part, ...problemOf(error) }));
+  }
+
   /** Aborts with the error that should end the process. */
   get gaveUp(): AbortSignal {
     return this.runs.gaveUp;
@@ -49,17 +57,7 @@ export class RunningLake {
     this.maintenance = startMaintenance(this.lake);
     if (mirrors.length === 0) this.lake.log.warn({}, "The config has no mirror, so only the catalog runs.");
     for (const mirror of mirrors) this.runs.start(mirror, "at-start");
-  }
-
-  /** Never rejects: a config that cannot be taken on is logged, and changes nothing. */
-  async reload(load: () => Promise<LakeConfig>): Promise<void> {
-    const { log } = this.lake;
-    try {
-      const done = await this.takeOn(await load());
-      log.info({}, `Reloaded the config: ${done.join(", ") || "nothing to restart"}.`);
-    } catch (error) {
-      if (!this.stopping.signal.aborted) log.error({}, `The old config stays in use.\n${explain(error)}`);
-    }
+    await warnOfAbandonedSlots(this.lake);
   }
 
   async close(): Promise<void> {
@@ -68,7 +66,7 @@ export class RunningLake {
     await Promise.all([this.maintenance?.close(), this.outputs?.close(), warnOfIdleSlots(this.mirrors)]);
   }
 
-  private async takeOn(fresh: LakeConfig): Promise<string[]> {
+  async takeOn(fresh: LakeConfig): Promise<Reloaded> {
     const changes = configChanges(this.lake.config, fresh);
     const lake = { ...this.lake, config: changes.config };
     const names = [...fresh.mirrors.keys()].filter(
@@ -86,10 +84,6 @@ export class RunningLake {
 
     const starting = wanted.filter((mirror) => isChanged(mirror) || this.runs.failures.has(mirror.name));
     const removed = [...before.values()].filter(({ name }) => !names.includes(name));
-    // A mirror that turns into a query mirror leaves its slot behind as well.
-    const abandoning = [...before.values()].filter(
-      ({ name }) => !wanted.some((mirror) => mirror.name === name && mirror.hasSlot),
-    );
     await Promise.all([
       replaced?.close(),
       changes.maintenance && this.maintenance?.close(),
@@ -99,19 +93,20 @@ export class RunningLake {
     if (changes.maintenance) this.maintenance = startMaintenance(lake);
     for (const mirror of starting) this.runs.start(mirror, "on-reload");
     for (const { name } of removed) this.runs.forget(name);
-    await Promise.all(abandoning.map(warnOfAbandonedSlot));
-    for (const key of changes.needRestart)
-      lake.log.warn({ key }, `${fresh.placeOf([key])}: The change to ${key} needs a restart of \`lake run\`.`);
-    return [
+    await warnOfAbandonedSlots(lake);
+    const done = [
       ...starting.map(({ name }) => `${before.has(name) ? "restarted" : "started"} the mirror ${name}`),
       ...removed.map(({ name }) => `stopped the mirror ${name}`),
       ...(changes.outputs ? ["restarted the outputs"] : []),
       ...(changes.maintenance && lake.config.maintenance ? ["restarted maintenance"] : []),
     ];
+    return { done, needRestart: changes.needRestart };
   }
 
   private startOutputs(lake: Lake): Promise<Outputs> {
     const inForce = (): LakeConfig => this.lake.config;
-    return startOutputs(lake, () => this.mirrors, { signal: this.options.signal, until: "stopped", inForce });
+    const statuses = async (): Promise<readonly MirrorStatus[]> =>
+      (await lakeStatus(this.lake, [...this.lake.config.mirrors.keys()])).mirrors;
+    return startOutputs(lake, () => this.mirrors, { signal: this.options.signal, until: "stopped", inForce, statuses });
   }
 }

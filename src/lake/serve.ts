@@ -1,30 +1,41 @@
-import { maintenanceStatus } from "../maintenance/index.js";
 import { outputStatus } from "../outputs/index.js";
 import { type RunningServer, startServer } from "../rest-api/index.js";
+import { configChanges } from "./config/changes.js";
+import type { LakeConfig } from "./config/load.js";
 import { serverConfig } from "./config/server.js";
-import type { Mirror } from "./mirror.js";
+import { lakeStatus } from "./health.js";
 import { mirrorsOf } from "./mirrors.js";
 import { type Lake, storageConfig } from "./open.js";
-import { outputStatuses, outputsContext } from "./outputs.js";
+import { outputsContext } from "./outputs.js";
+import type { Reloadable, Reloaded } from "./registration.js";
 import { SqlSandbox } from "./sandbox/sandbox.js";
+
+/** The config of `lake serve`, which runs nothing that a reload would have to restart. */
+export class ServedLake implements Reloadable {
+  readonly problems = [];
+
+  constructor(public lake: Lake) {}
+
+  async takeOn(fresh: LakeConfig): Promise<Reloaded> {
+    const { config, needRestart } = configChanges(this.lake.config, fresh);
+    this.lake = { ...this.lake, config };
+    return { done: [], needRestart };
+  }
+}
 
 /** `current` is what the metrics and the console report, for a process whose config can change. */
 export async function serveLake(
   lake: Lake,
   port?: number,
-  current: { readonly lake: Lake; readonly mirrors: readonly Mirror[] } = { lake, mirrors: mirrorsOf(lake) },
+  current: { readonly lake: Lake } = { lake },
 ): Promise<RunningServer> {
   const { config, catalog, storage, log } = lake;
   const sql = new SqlSandbox(config);
   const server = await startServer({
     catalog,
     storage,
-    statuses: async () => ({
-      mirrors: await Promise.all(current.mirrors.map((each) => each.status())),
-      outputs: await outputStatuses(current.lake),
-      maintenance: await maintenanceStatus(catalog),
-    }),
-    console: { sql, mirrors: () => current.mirrors },
+    status: () => lakeStatus(current.lake),
+    console: { sql, mirrors: () => mirrorsOf(current.lake) },
     log,
     subscriptions: {
       allowedHosts: config.subscriptions.allowed_hosts,

@@ -6,6 +6,7 @@ import {
   type Lake as OpenLake,
   openLake as open,
   openSql,
+  Registration,
   RunningLake,
   syncMirrors,
   waitForMirrors,
@@ -15,11 +16,13 @@ import type { AlterOptions, AlterResult, Lake, OpenOptions } from "./api.js";
 async function run(lake: OpenLake, names: readonly string[], signal: AbortSignal): Promise<void> {
   await checkStorage(lake);
   const running = new RunningLake(lake, { signal, names });
+  const registration = new Registration("lake.run()", running);
   try {
-    await running.start();
+    await registration.open(() => running.start());
     await untilAborted(AbortSignal.any([signal, running.gaveUp]));
     running.gaveUp.throwIfAborted();
   } finally {
+    await registration.close();
     await running.close();
   }
 }

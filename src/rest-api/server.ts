@@ -10,8 +10,9 @@ import { createApp } from "./http/app.js";
 import { listen, type RunningServer } from "./http/listen.js";
 import { icebergRoutes } from "./iceberg/routes.js";
 import { StorageAccess } from "./iceberg/storage-access.js";
-import { createMetrics, type Statuses } from "./monitoring/metrics.js";
+import { createMetrics } from "./monitoring/metrics.js";
 import { catalogProbe, probeRoutes } from "./monitoring/probes.js";
+import { type LakeStatus, SharedStatus, UNKNOWN_STATUS } from "./monitoring/status.js";
 import { ReaderLog } from "./readers/reader-log.js";
 import { type SubscriptionServices, subscriptionRoutes } from "./subscriptions.js";
 
@@ -21,8 +22,8 @@ export interface ServerOptions {
   readonly catalog: Catalog;
   readonly storage: Storage;
   readonly config: ServerConfig;
-  /** For the metrics, which call it at most every few seconds. */
-  readonly statuses?: (() => Promise<Statuses>) | undefined;
+  /** Called at most every second or two. Without it, the lake's health is unknown. */
+  readonly status?: (() => Promise<LakeStatus>) | undefined;
   readonly log: Log;
   readonly subscriptions?: SubscriptionServices | undefined;
   /** Without them, there is no console. */
@@ -35,14 +36,15 @@ export async function start(options: ServerOptions): Promise<RunningServer> {
   const authenticator = new Authenticator(config);
   const storageAccess = new StorageAccess(config);
   const isCatalogUp = catalogProbe(options.catalog);
-  const metrics = createMetrics({ ...options, isCatalogUp });
+  const status = new SharedStatus(options.status ?? (async () => UNKNOWN_STATUS), log);
+  const metrics = createMetrics(isCatalogUp, status);
   const readers = new ReaderLog(options.catalog, log);
   const routes = [
     tokenRoute(authenticator),
     ...icebergRoutes(options, storageAccess, readers),
-    ...(options.console ? consoleRoutes(options, options.console, readers) : []),
+    ...(options.console ? consoleRoutes(options, options.console, readers, status) : []),
     ...(options.subscriptions ? subscriptionRoutes(options.catalog, options.subscriptions, log) : []),
-    ...probeRoutes(isCatalogUp),
+    ...probeRoutes(isCatalogUp, status),
     metrics.route,
   ];
   const { url, close } = await listen(config, log, (tls) =>

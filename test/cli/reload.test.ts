@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { configChanges } from "../../src/lake/config/changes.js";
@@ -56,11 +57,41 @@ test("a reload restarts the mirror that changed, starts a new one and stops a re
     /its slot lake_c_\w+ still holds WAL.*lake teardown c --yes.*stopped the mirror c/s,
   );
   await expect.poll(readers).toMatchObject({ b: before.b, c: null });
+  expect(await lake.attempt("status", "--check")).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/c: .* its slot lake_c_\w+ still holds WAL.*lake teardown c --yes/s),
+  });
+  expect(await lake.attempt("wait")).toMatchObject({ code: 0, stderr: expect.stringContaining("its slot lake_c_") });
+  expect(await lake.call("teardown", "c", "--forget")).toContain("pg_drop_replication_slot('lake_c_");
+  await lake.call("status", "--check");
   expect((await (await fetch(`${lake.uri}/metrics`)).text()).match(/(?<=^lake_mirror_healthy\{mirror=")\w/gm)).toEqual([
     "a",
     "b",
   ]);
   await lake.stop();
+});
+
+test("status and wait fail until every process runs what the file says, and reload tells whether they do", async () => {
+  const { lake, mirrors } = await running();
+  const server = lake.spawn("serve", "--port", "0");
+  await once(server.child.stderr!, "data");
+  mirrors.a!.tables = [{ from: "public.a", mask: { emial: "redact" } }];
+  const refused = await lake.attempt("reload");
+  expect(refused).toMatchObject({ code: 1, stderr: expect.stringMatching(/`lake run` .*old config stays.*emial/s) });
+  expect(refused.stderr).toMatch(/`lake serve` .*Reloaded/);
+  const drift = expect.stringMatching(/differs from what `lake run` .* in mirrors.a.tables.*emial/s);
+  expect(await lake.attempt("status", "--check")).toMatchObject({ code: 1, stdout: drift });
+  expect(await lake.attempt("wait")).toMatchObject({ code: 1, stderr: drift });
+  expect(await (await fetch(`${lake.uri}/lake/v1/health`)).json()).toMatchObject({ problems: [{ cause: drift }] });
+
+  mirrors.a!.tables = ["public.a", "public.c"];
+  server.child.kill("SIGKILL");
+  await server.ended;
+  expect(await lake.call("reload")).toMatch(/^`lake run` .*restarted the mirror a.\n$/);
+  await lake.wait();
+  await lake.call("status", "--check");
+  await lake.stop();
+  expect(await lake.call("reload")).toContain("No process is running");
 });
 
 test("a config with a mistake is logged, and all of the old one stays", async () => {

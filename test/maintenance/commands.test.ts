@@ -85,7 +85,7 @@ test("a full disk shows in status and metrics, and once it has room the mirror a
   expect(await metrics()).toMatch(/lake_maintenance_healthy 0.*lake_maintenance_failing_seconds{table="public.t"}/s);
   expect(await lake.attempt("status", "--check")).toMatchObject({
     code: 1,
-    stdout: expect.stringMatching(/app: .*disk is full.*maintenance: failing.*public.t, for .*disk is full/s),
+    stdout: expect.stringMatching(/app: .*disk is full.*maintenance: public.t: It has failed .*disk is full/s),
   });
 
   rmSync(mark);

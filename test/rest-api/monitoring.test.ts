@@ -10,6 +10,7 @@ const copying: MirrorStatus = {
   name: "app",
   state: "copying",
   healthy: true,
+  problems: [],
   position: "0/1",
   lagSeconds: 1.5,
   lagBytes: 300,
@@ -27,6 +28,14 @@ const copying: MirrorStatus = {
   warnings: ["One."],
   lastError: undefined,
 };
+
+const judged = (...mirrors: MirrorStatus[]) => ({
+  healthy: true,
+  isComplete: true,
+  problems: [],
+  mirrors,
+  outputs: [],
+});
 
 async function scrape(url: string): Promise<Record<string, number>> {
   const lines = (await (await fetch(`${url}/metrics`)).text()).split("\n").filter((line) => /^\w/.test(line));
@@ -46,8 +55,11 @@ test("the probes need no credentials, and the metrics need the read role in all 
   for (const path of ["healthz", "readyz"])
     for (const method of ["GET", "HEAD"]) expect(await statusOf(`${url}/${path}`, { method })).toBe(200);
   const as = (token: string) => ({ headers: { authorization: `Bearer ${token}` } });
-  expect(await statusOf(`${url}/metrics`)).toBe(401);
-  expect(await statusOf(`${url}/metrics`, as("one-namespace"))).toBe(403);
+  expect(await (await fetch(`${url}/health`)).json()).toEqual({ status: "unhealthy" });
+  for (const path of ["metrics", "lake/v1/health"]) {
+    expect(await statusOf(`${url}/${path}`)).toBe(401);
+    expect(await statusOf(`${url}/${path}`, as("one-namespace"))).toBe(403);
+  }
   const answer = await fetch(`${url}/metrics`, as("whole-lake"));
   expect([answer.status, answer.headers.get("content-type")]).toEqual([200, expect.stringMatching(/^text\/plain/)]);
 });
@@ -64,7 +76,9 @@ test("while the catalog's database is down, the server is alive but not ready, a
   await postgres.halt("crash");
   await until("a failed probe", async () => (await statusOf(`${lake.uri}/readyz`)) === 503);
   expect(await statusOf(`${lake.uri}/healthz`)).toBe(200);
-  expect(await scrape(lake.uri)).toMatchObject({ lake_catalog_up: 0 });
+  await expect
+    .poll(() => scrape(lake.uri), { timeout: 20_000 })
+    .toMatchObject({ lake_catalog_up: 0, lake_healthy: 0, 'lake_problems{part="catalog"}': 1 });
   await postgres.resume();
   await until("a good probe", async () => (await statusOf(`${lake.uri}/readyz`)) === 200);
 });
@@ -87,8 +101,8 @@ test("requests are counted by their route's pattern, so that callers cannot add 
 });
 
 test("a mirror's status becomes gauges, without the figures that are not known", async () => {
-  const away = { ...copying, name: "away", healthy: false, slotBytes: undefined };
-  const { url } = await serve({}, {}, { statuses: async () => ({ mirrors: [copying, away], outputs: [] }) });
+  const away = { ...copying, name: "away", healthy: false, slotBytes: undefined, lagSeconds: undefined };
+  const { url } = await serve({}, {}, { status: async () => judged(copying, away) });
   const metrics = await scrape(url);
   expect(metrics).toMatchObject({
     'lake_mirror_healthy{mirror="app"}': 1,
@@ -96,29 +110,29 @@ test("a mirror's status becomes gauges, without the figures that are not known",
     'lake_mirror_state{mirror="app",state="copying"}': 1,
     'lake_mirror_state{mirror="app",state="failing"}': 0,
     'lake_mirror_lag_seconds{mirror="app"}': 1.5,
+    'lake_mirror_lag_known{mirror="app"}': 1,
+    'lake_mirror_lag_known{mirror="away"}': 0,
     'lake_mirror_lag_bytes{mirror="app"}': 300,
     'lake_mirror_slot_bytes{mirror="app"}': 4096,
     'lake_mirror_warnings{mirror="app"}': 1,
     'lake_mirror_tables{mirror="app",state="streaming"}': 1,
     'lake_mirror_copy_done_ratio{mirror="app",table="public.a\\"b\\n\\\\"}': 0.25,
   });
-  expect(Object.keys(metrics).filter((series) => /slot_bytes.*away|orders/.test(series))).toEqual([]);
+  expect(Object.keys(metrics).filter((series) => /(slot_bytes|lag_seconds).*away|orders/.test(series))).toEqual([]);
 });
 
 test("scrapes share one look at the mirrors, and a later one that fails leaves no old figures", async () => {
-  const statuses = vi
-    .fn()
-    .mockResolvedValueOnce({ mirrors: [copying] })
-    .mockRejectedValue(new Error("No luck."));
+  const statuses = vi.fn().mockResolvedValueOnce(judged(copying)).mockRejectedValue(new Error("No luck."));
   const clock = vi.spyOn(performance, "now").mockReturnValue(1000);
-  const { url, logged } = await serve({}, {}, { statuses });
+  const { url, logged } = await serve({}, {}, { status: statuses });
   await Promise.all(Array.from({ length: 10 }, () => scrape(url)));
   expect(await scrape(url)).toMatchObject({ lake_status_up: 1 });
   expect(statuses).toHaveBeenCalledTimes(1);
 
   clock.mockReturnValue(7000);
   const metrics = await scrape(url);
-  expect(metrics.lake_status_up).toBe(0);
+  expect(metrics).toMatchObject({ lake_status_up: 0, lake_healthy: 0 });
+  expect(await statusOf(`${url}/health`)).toBe(503);
   expect(Object.keys(metrics).filter((series) => series.startsWith("lake_mirror"))).toEqual([]);
   expect(logged.join()).toContain("No luck.");
 });
@@ -151,11 +165,13 @@ test("`lake run` reports a real mirror, and stays ready when its source goes awa
   await lake.start();
   await lake.wait();
   expect(await scrape(lake.uri)).toMatchObject({
+    lake_healthy: 1,
     'lake_mirror_healthy{mirror="app"}': 1,
     'lake_mirror_tables{mirror="app",state="streaming"}': 1,
     'lake_mirror_slot_bytes{mirror="app"}': expect.any(Number),
   });
+  expect(await statusOf(`${lake.uri}/health`)).toBe(200);
   await postgres.halt("crash");
   await until("bad health", async () => (await scrape(lake.uri))['lake_mirror_healthy{mirror="app"}'] === 0);
-  expect(await statusOf(`${lake.uri}/readyz`)).toBe(200);
+  expect([await statusOf(`${lake.uri}/readyz`), await statusOf(`${lake.uri}/health`)]).toEqual([200, 503]);
 });

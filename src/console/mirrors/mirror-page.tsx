@@ -11,16 +11,16 @@ import type { Listing, MirrorInfo, SessionInfo } from "../wire.js";
 import { ActivityCharts } from "./activity.js";
 import { Rejects, SchemaChanges } from "./logs.js";
 import { MirroredTables } from "./mirrored-tables.js";
-import { adviceOn, toneOf } from "./states.js";
+import { adviceOn, labelOf, toneOf } from "./states.js";
 
 const MOST_WARNINGS = 4;
 
 function figuresOf({ lagSeconds, lagBytes, slot, slotBytes, tables, position, isQuery }: MirrorInfo): Figure[] {
-  const states = ["copying", "stopped"].flatMap((state) => {
+  const states = ["copying", "held", "stopped"].flatMap((state) => {
     const { length } = tables.filter((table) => table.state === state);
     return length > 0 ? `${whole(length)} ${state}` : [];
   });
-  const lag = lagSeconds === undefined ? undefined : duration(lagSeconds);
+  const lag = lagSeconds === undefined ? "unknown" : duration(lagSeconds);
   if (isQuery) return [{ label: "Age of the rows", value: lag, note: "since the query was last read" }];
   return [
     { label: "Lag", value: lag, note: lagBytes !== undefined && `${bytes(lagBytes)} of WAL behind` },
@@ -111,13 +111,13 @@ export function MirrorPage({ mirror, session, listing }: Props): JSX.Element {
     <>
       <PageHead title={visible(name)} actions={actions}>
         <span role="status">
-          <Badge tone={toneOf(mirror)}>{state}</Badge>
+          <Badge tone={toneOf(mirror)}>{labelOf(mirror)}</Badge>
         </span>
         {isQuery && <Badge>follows a query</Badge>}
       </PageHead>
       <Failure error={error} />
       {advice && <Notice tone={state === "new" ? "busy" : "warn"} text={advice} />}
-      {lastError && <Notice tone="bad" text={state === "failing" ? lastError : `Its last error: ${lastError}`} />}
+      {lastError && state !== "failing" && <Notice tone="bad" text={`Its last error: ${lastError}`} />}
       <Figures figures={figuresOf(mirror)} />
       {!isQuery && <ActivityCharts mirror={name} />}
       <Warnings warnings={mirror.warnings} />

@@ -11,7 +11,12 @@ const TONES: Readonly<Record<MirrorInfo["state"], Tone>> = {
 };
 
 export function toneOf({ state, healthy }: MirrorInfo): Tone {
-  return state === "streaming" && !healthy ? "warn" : TONES[state];
+  return (state === "streaming" || state === "copying") && !healthy ? "bad" : TONES[state];
+}
+
+/** Says in words, too, that a mirror which is at work has a problem. */
+export function labelOf(mirror: MirrorInfo): string {
+  return toneOf(mirror) === TONES[mirror.state] ? mirror.state : "unhealthy";
 }
 
 /** What the state means for the user, where it asks something of them. */

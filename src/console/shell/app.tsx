@@ -9,7 +9,8 @@ import { Await, Empty } from "../parts/notices.js";
 import { SqlPage } from "../sql/sql-page.js";
 import { TablePage } from "../table/table-page.js";
 import { ViewPage } from "../table/view-page.js";
-import type { Listing, MirrorInfo, SessionInfo } from "../wire.js";
+import type { HealthInfo, Listing, MirrorInfo, SessionInfo } from "../wire.js";
+import { Problems } from "./problems.js";
 import { Sidebar } from "./sidebar.js";
 import { SignIn } from "./sign-in.js";
 import { Welcome } from "./welcome.js";
@@ -66,7 +67,10 @@ function Workspace({ session }: { readonly session: SessionInfo }): JSX.Element 
   const address = useAddress();
   const pace = (address[0] ?? "mirrors") === "mirrors" ? "watched" : "aside";
   const listing = useApi<Listing>("tables", LISTING_EVERY_MS);
-  const mirrors = useApi<{ mirrors: MirrorInfo[] }>(session.role && "mirrors", MIRRORS_EVERY_MS[pace]);
+  const health = useApi<HealthInfo>(session.role && "health", MIRRORS_EVERY_MS[pace]);
+  const loaded = useApi<{ mirrors: MirrorInfo[] }>(session.role && "mirrors", MIRRORS_EVERY_MS[pace]);
+  // What was good news before the server stopped answering says nothing of now.
+  const mirrors = loaded.error ? { ...loaded, value: undefined } : loaded;
   const main = useRef<HTMLElement>(null);
   const page = linkTo(...address.slice(0, 3));
   const firstPage = useRef<string | undefined>(page);
@@ -83,6 +87,7 @@ function Workspace({ session }: { readonly session: SessionInfo }): JSX.Element 
       </button>
       <Sidebar address={address} session={session} listing={listing.value} mirrors={mirrors.value?.mirrors ?? []} />
       <main ref={main} tabIndex={-1}>
+        <Problems problems={health.value?.problems ?? []} mirrors={mirrors.value?.mirrors ?? []} />
         <Page address={address} session={session} listing={listing} mirrors={mirrors} />
       </main>
     </div>

@@ -3,7 +3,7 @@ import { useEffect, useState } from "preact/hooks";
 import { linkTo } from "../client/address.js";
 import { setToken } from "../client/api.js";
 import { visible } from "../client/words.js";
-import { toneOf } from "../mirrors/states.js";
+import { labelOf, toneOf } from "../mirrors/states.js";
 import { Icon } from "../parts/icon.js";
 import type { Listing, MirrorInfo, SessionInfo } from "../wire.js";
 import { TableTree } from "./table-tree.js";
@@ -57,7 +57,7 @@ export function Sidebar({ address, session, listing, mirrors }: Props): JSX.Elem
           >
             <i class={`dot ${toneOf(mirror)}`} />
             <span>{visible(mirror.name)}</span>
-            <small>{mirror.state}</small>
+            <small>{labelOf(mirror)}</small>
           </a>
         ))}
         <h2>Tables</h2>

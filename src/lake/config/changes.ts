@@ -28,8 +28,9 @@ export interface ConfigChanges {
 
 /** Compares values as parsed, so that comments, layout and `60s` for `1m` change nothing. */
 export function configChanges(running: LakeConfig, fresh: LakeConfig): ConfigChanges {
-  const keys = new Set([...Object.keys(running), ...Object.keys(fresh)].filter((key) => key !== "placeOf") as Key[]);
-  const changed = [...keys].filter((key) => !isDeepStrictEqual(running[key], fresh[key]));
+  const { placeOf: _, written: __, ...settings } = { ...running, ...fresh };
+  const keys = Object.keys(settings) as Key[];
+  const changed = keys.filter((key) => !isDeepStrictEqual(running[key], fresh[key]));
   const needRestart = changed.filter((key) => !LIVE_KEYS.includes(key));
   const outputs = changed.some((key) => OUTPUT_KEYS.includes(key));
   const sameNames = isDeepStrictEqual(new Set(running.mirrors.keys()), new Set(fresh.mirrors.keys()));

@@ -9,6 +9,8 @@ import { wording } from "./values.js";
 const MOST_PROBLEMS_SHOWN = 10;
 
 export interface LakeConfig extends Settings {
+  /** The file's absolute path, and its text as it was read. */
+  readonly written: { readonly file: string; readonly text: string };
   /** Where a key is written, as `lake.yaml:12`. */
   placeOf(path: KeyPath): string;
 }
@@ -52,7 +54,11 @@ export function parseConfig(text: string, file: string, env: Environment = proce
       file,
       result.error.issues.flatMap((issue) => problemsOf(issue, document)),
     );
-  return { ...result.data, placeOf: (path) => `${file}:${document.lineOf(path)}` };
+  return {
+    ...result.data,
+    written: { file: resolve(file), text },
+    placeOf: (path) => `${file}:${document.lineOf(path)}`,
+  };
 }
 
 export async function loadConfig(file: string, env: Environment = process.env): Promise<LakeConfig> {

@@ -2,8 +2,18 @@ import { type Catalog, retryLeaseName } from "../../catalog/index.js";
 import { sourceName } from "../../postgres/index.js";
 import type { Storage } from "../../storage/index.js";
 import type { CommitFacts } from "../../system-tables/index.js";
-import { MirrorState } from "../records.js";
+import { MirrorState, type SourceRecord } from "../records.js";
 import { filesOf, type SpoolPiece, spoolFolder } from "../session/spools.js";
+
+/** The slot of each mirror that has made one, whether or not the config still names it. */
+export async function slotsByMirror(catalog: Catalog): Promise<Map<string, string>> {
+  const slots = new Map<string, string>();
+  for (const { key, value } of await catalog.listState("mirror/")) {
+    const [, name] = /^mirror\/([^/]+)\/source$/.exec(key) ?? [];
+    if (name) slots.set(decodeURIComponent(name), (JSON.parse(value) as SourceRecord).slot);
+  }
+  return slots;
+}
 
 /** What others who write to a mirror's tables must know of it. Each method reads the catalog afresh. */
 export class MirrorActivity {

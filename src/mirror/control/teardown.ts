@@ -12,7 +12,7 @@ import {
 import { openStorage } from "../../storage/index.js";
 import type { MirrorConfig, MirrorContext, Teardown } from "../api.js";
 import { loadCopies } from "../copy/copy-plan.js";
-import type { SourceRecord } from "../records.js";
+import { MirrorState, type SourceRecord } from "../records.js";
 import type { Tenure } from "../runtime.js";
 import { formerKey } from "../session/placement.js";
 import { removeFolder, spoolFolder } from "../session/spools.js";
@@ -34,7 +34,7 @@ export async function removeFromSource(db: Connection, slot: string): Promise<Te
 
 /** Makes the mirror's tables ordinary ones. If it runs again, it carries on their history with a new copy. */
 export async function forgetSource(
-  { catalog, state, lease, storage: config }: Tenure,
+  { catalog, state, lease, storage: config }: Omit<Tenure, "config">,
   source: SourceRecord,
 ): Promise<void> {
   const tables: TableChange[] = [];
@@ -58,6 +58,18 @@ export async function forgetSource(
   const storage = openStorage(config);
   for (const folder of [spoolFolder(catalog.warehouse, source.slot), ...staged]) await removeFolder(storage, folder);
   storage.close();
+}
+
+/** For a mirror that has left the config, and whose source Lake therefore cannot reach. Gives the name of its slot. */
+export async function forgetMirror(name: string, context: MirrorContext): Promise<string> {
+  const state = new MirrorState(context.catalog, name);
+  const source = await state.source();
+  if (!source) throw new LakeError("usage", `The lake knows of no slot of a mirror ${name}.`);
+  const lease = await context.catalog.acquireLease(state.leaseName);
+  if (!lease)
+    throw new LakeError("failed", `The mirror ${name} is still running.`, { fix: "Run `lake reload` first." });
+  await forgetSource({ ...context, state, lease }, source).finally(() => lease.release());
+  return source.slot;
 }
 
 export function teardownMirror(config: MirrorConfig, context: MirrorContext): Promise<Teardown> {

@@ -2,29 +2,27 @@ import { LakeError, suggestion } from "../../base/index.js";
 import type { Catalog } from "../../catalog/index.js";
 import type { MirrorInfo, Span } from "../../console/index.js";
 import { shape } from "../../format/index.js";
-import { MirrorActivity } from "../../mirror/index.js";
+import { MirrorActivity, type MirrorStatus } from "../../mirror/index.js";
 import { demand } from "../access/caller.js";
 import { HttpError } from "../http/errors.js";
 import { type Answer, type Call, NO_CONTENT, ok, queryText, type Route } from "../http/route.js";
 import { bodyOf } from "../iceberg/requests.js";
-import { recent } from "../monitoring/recent.js";
+import type { SharedStatus } from "../monitoring/status.js";
 import type { ServerOptions } from "../server.js";
 import { ActivityCharts, SPANS_MS } from "./activity.js";
 import type { ConsoleServices, ControlledMirror } from "./services.js";
 
 const PATH = "/lake/v1/mirrors";
-/** Each look opens a connection to every source. */
-const STATUS_LOOK = { freshMs: 1500, patienceMs: 10_000 };
 /** An order is stored at once. This is how long its answer waits for the mirror to take it up. */
 const ORDER_PATIENCE_MS = 10_000;
 
 const readSpan = shape.oneOf(...(Object.keys(SPANS_MS) as Span[]));
 const readResync = shape.object({}, { tables: shape.listOf(shape.text) });
 
-async function describeMirror(catalog: Catalog, mirror: ControlledMirror): Promise<MirrorInfo> {
-  const [status, names] = await Promise.all([mirror.status(), new MirrorActivity(catalog, mirror.name).sourceNames()]);
+async function describeMirror(catalog: Catalog, status: MirrorStatus, isQuery: boolean): Promise<MirrorInfo> {
+  const names = await new MirrorActivity(catalog, status.name).sourceNames();
   const uuids = Object.fromEntries([...names].map(([uuid, name]) => [name, uuid]));
-  return { ...status, isQuery: !mirror.hasSlot, uuids };
+  return { ...status, isQuery, uuids };
 }
 
 /** With nothing running the mirror, `lake resync` would copy by itself, which is no job for a request. */
@@ -44,11 +42,12 @@ async function resync(catalog: Catalog, mirror: ControlledMirror, call: Call): P
 }
 
 /** A mirror's figures and warnings name tables of any namespace, so these need their role in the whole lake. */
-export function mirrorRoutes({ catalog, log }: ServerOptions, services: ConsoleServices): Route[] {
+export function mirrorRoutes(
+  { catalog, log }: ServerOptions,
+  services: ConsoleServices,
+  status: SharedStatus,
+): Route[] {
   const charts = new ActivityCharts(catalog, services.sql);
-  const newLook = (): (() => Promise<MirrorInfo[] | undefined>) =>
-    recent(() => Promise.all(services.mirrors().map((mirror) => describeMirror(catalog, mirror))), STATUS_LOOK);
-  let look = newLook();
 
   function mirrorOf({ params }: Call): ControlledMirror {
     const mirror = services.mirrors().find(({ name }) => name === params.mirror);
@@ -73,16 +72,19 @@ export function mirrorRoutes({ catalog, log }: ServerOptions, services: ConsoleS
     route("POST", `/{mirror}/${verb}`, async (call) => {
       const [mirror, caller] = [mirrorOf(call), call.caller.name];
       await carryOut(mirror, call);
-      look = newLook();
+      status.expire();
       log.info({ mirror: mirror.name, caller }, `The mirror was told to ${verb} by ${caller}.`);
       return NO_CONTENT;
     });
 
   return [
     route("GET", "", async () => {
-      const mirrors = await look();
-      if (mirrors) return ok({ mirrors });
-      throw new HttpError(503, "ServiceUnavailableException", "The mirrors' state cannot be read from the catalog.");
+      const { mirrors, isComplete } = await status.read();
+      if (!isComplete && mirrors.length === 0)
+        throw new HttpError(503, "ServiceUnavailableException", "The mirrors' state cannot be read from the catalog.");
+      const queries = new Set(services.mirrors().flatMap(({ name, hasSlot }) => (hasSlot ? [] : [name])));
+      const described = mirrors.map((mirror) => describeMirror(catalog, mirror, queries.has(mirror.name)));
+      return ok({ mirrors: await Promise.all(described) });
     }),
     route("GET", "/{mirror}/activity", async (call) =>
       ok(await charts.of(mirrorOf(call).name, readSpan(queryText(call, "span") ?? "1h", "The query's span"))),

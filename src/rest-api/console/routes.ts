@@ -2,6 +2,7 @@ import type { SessionInfo } from "../../console/index.js";
 import { may } from "../access/caller.js";
 import { asksForCredentials, ROLES } from "../config.js";
 import { ok, type Route } from "../http/route.js";
+import type { SharedStatus } from "../monitoring/status.js";
 import type { ReaderLog } from "../readers/reader-log.js";
 import type { ServerOptions } from "../server.js";
 import { mirrorRoutes } from "./mirrors.js";
@@ -11,7 +12,12 @@ import { sqlRoute } from "./sql.js";
 import { tableRoutes } from "./tables.js";
 
 /** The console's page, and the API that it speaks. */
-export function consoleRoutes(options: ServerOptions, services: ConsoleServices, readers: ReaderLog): Route[] {
+export function consoleRoutes(
+  options: ServerOptions,
+  services: ConsoleServices,
+  readers: ReaderLog,
+  status: SharedStatus,
+): Route[] {
   const session: Route = {
     method: "GET",
     path: "/lake/v1/session",
@@ -28,7 +34,7 @@ export function consoleRoutes(options: ServerOptions, services: ConsoleServices,
     ...pageRoutes(),
     session,
     ...tableRoutes(options.catalog, readers),
-    ...mirrorRoutes(options, services),
+    ...mirrorRoutes(options, services, status),
     sqlRoute(services.sql, options.log),
   ];
 }

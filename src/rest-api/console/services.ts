@@ -1,5 +1,4 @@
 import type { SqlLimits, SqlRequest, SqlResult } from "../../console/index.js";
-import type { MirrorStatus } from "../../mirror/index.js";
 import type { Caller } from "../access/caller.js";
 
 export type { Caller };
@@ -13,7 +12,6 @@ export interface SqlService {
 export interface ControlledMirror {
   readonly name: string;
   readonly hasSlot: boolean;
-  status(): Promise<MirrorStatus>;
   tables(): Promise<string[]>;
   pause(signal: AbortSignal): Promise<void>;
   resume(): Promise<void>;

@@ -1,30 +1,11 @@
 import type { FastifyInstance } from "fastify";
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
-import { explain, type Log } from "../../base/index.js";
-import type { MaintenanceStatus } from "../../maintenance/index.js";
-import type { MirrorStatus } from "../../mirror/index.js";
-import type { OutputStatus } from "../../outputs/index.js";
 import { demand } from "../access/caller.js";
 import type { Route } from "../http/route.js";
-import { recent } from "./recent.js";
+import type { SharedStatus } from "./status.js";
 import { MIRROR_FIGURES, maintenanceGauges, OUTPUT_FIGURES, statusGauges } from "./status-metrics.js";
 
-/** Prometheus gives up on a scrape after ten seconds. */
-const STATUS_LOOK = { freshMs: 5000, patienceMs: 8000 };
 const BUCKETS_SECONDS = [0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10];
-
-/** What the process does beside serving. */
-export interface Statuses {
-  readonly mirrors: readonly MirrorStatus[];
-  readonly outputs: readonly OutputStatus[];
-  readonly maintenance?: MaintenanceStatus | undefined;
-}
-
-interface MetricsOptions {
-  readonly log: Log;
-  readonly isCatalogUp: () => Promise<boolean>;
-  readonly statuses?: (() => Promise<Statuses>) | undefined;
-}
 
 export interface Metrics {
   readonly route: Route;
@@ -69,25 +50,16 @@ function requestMetrics(registry: Registry): Metrics["watch"] {
     });
 }
 
-export function createMetrics({
-  log,
-  isCatalogUp,
-  statuses = async () => ({ mirrors: [], outputs: [] }),
-}: MetricsOptions): Metrics {
+export function createMetrics(isCatalogUp: () => Promise<boolean>, status: SharedStatus): Metrics {
   const registry = Registry.merge([processMetrics()]);
   const registers = [registry];
+  const healthy = new Gauge({ name: "lake_healthy", help: "1 if `lake status --check` would pass.", registers });
+  const problems = new Gauge({ name: "lake_problems", help: "Why it would not.", labelNames: ["part"], registers });
   const catalogUp = new Gauge({ name: "lake_catalog_up", help: "1 if the catalog's database answers.", registers });
   const statusUp = new Gauge({ name: "lake_status_up", help: "1 if mirrors and outputs could be read.", registers });
   const showMirrors = statusGauges(registry, "mirror", MIRROR_FIGURES);
   const showOutputs = statusGauges(registry, "output", OUTPUT_FIGURES);
   const showMaintenance = maintenanceGauges(registry);
-  const recentStatuses = recent(
-    () =>
-      statuses().catch(
-        (error: unknown) => void log.warn({}, `The metrics lack mirrors and outputs. ${explain(error)}`),
-      ),
-    STATUS_LOOK,
-  );
   return {
     watch: requestMetrics(registry),
     route: {
@@ -97,12 +69,15 @@ export function createMetrics({
       async handle({ caller }) {
         // The figures name tables of any namespace.
         demand(caller, "read", []);
-        const [isUp, found] = await Promise.all([isCatalogUp(), recentStatuses()]);
+        const [isUp, found] = await Promise.all([isCatalogUp(), status.read()]);
         catalogUp.set(Number(isUp));
-        statusUp.set(Number(found !== undefined));
-        showMirrors(found?.mirrors ?? []);
-        showOutputs(found?.outputs ?? []);
-        showMaintenance(found?.maintenance);
+        statusUp.set(Number(found.isComplete));
+        healthy.set(Number(found.healthy));
+        problems.reset();
+        for (const { part } of found.problems) problems.inc({ part });
+        showMirrors(found.mirrors);
+        showOutputs(found.outputs);
+        showMaintenance(found.maintenance);
         return { status: 200, body: await registry.metrics(), headers: { "content-type": registry.contentType } };
       },
     },

@@ -40,6 +40,7 @@ export const MIRROR_FIGURES: readonly Figure<MirrorStatus>[] = [
     samples: (status) => MIRROR_STATES.map((state) => [state === status.state, { state }]),
   },
   figure("lag_seconds", "The age of the oldest change that is not in the lake yet.", (status) => status.lagSeconds),
+  figure("lag_known", "0 while Lake cannot tell the lag.", (status) => status.lagSeconds !== undefined),
   figure("lag_bytes", "WAL that the source has written past the lake's position.", (status) => status.lagBytes),
   figure("slot_bytes", "WAL that the mirror's slot holds on the source's disk.", (status) => status.slotBytes),
   figure("warnings", "The warnings that `lake status` shows.", (status) => status.warnings.length),
@@ -57,6 +58,7 @@ export const MIRROR_FIGURES: readonly Figure<MirrorStatus>[] = [
 
 export const OUTPUT_FIGURES: readonly Figure<OutputStatus>[] = [
   figure("healthy", "1 if `lake status --check` would pass for this output.", (status) => status.healthy),
+  figure("held_rows", "Rows that the receiver has refused.", (status) => status.heldRows),
   figure("backlog_commits", "Undelivered commits, once for each table.", (status) => status.backlogCommits),
   figure("backlog_seconds", "How long the oldest undelivered change has waited.", (status) => status.backlogSeconds),
 ];

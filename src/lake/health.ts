@@ -1,0 +1,96 @@
+import { formatDuration, type Problem, problemOf } from "../base/index.js";
+import { type MaintenanceStatus, maintenanceStatus } from "../maintenance/index.js";
+import { type MirrorStatus, slotsByMirror } from "../mirror/index.js";
+import type { LakeProblem, LakeStatus } from "../rest-api/index.js";
+import { configDrift } from "./config-drift.js";
+import { fullDisks } from "./full-disks.js";
+import { mirrorsOf } from "./mirrors.js";
+import type { Lake } from "./open.js";
+import { outputStatuses } from "./outputs.js";
+import { runningProcesses } from "./processes.js";
+
+function within(part: string, problems: readonly Problem[]): LakeProblem[] {
+  return problems.map((problem) => ({ part, ...problem }));
+}
+
+/** Two processes on one host, or a process and this command, may have found the same. */
+function distinct(problems: readonly LakeProblem[]): LakeProblem[] {
+  return [...new Map(problems.map((each) => [JSON.stringify([each.part, each.table, each.cause]), each])).values()];
+}
+
+/** The slots that nothing will ever read again, since their mirrors have left the config. */
+export async function abandonedSlots({ catalog, config }: Lake): Promise<LakeProblem[]> {
+  const processes = await runningProcesses(catalog);
+  const isInOtherConfig = (name: string): boolean =>
+    processes.some(
+      ({ record }) => record.configFile !== config.written.file && record.fingerprint[`mirrors.${name}.source`],
+    );
+  return [...(await slotsByMirror(catalog))].flatMap(([name, slot]) => {
+    const settings = config.mirrors.get(name);
+    if ((settings && !("query" in settings)) || isInOtherConfig(name)) return [];
+    return {
+      part: name,
+      cause: `The mirror has left the config, but its slot ${slot} still holds WAL in the source.`,
+      fix:
+        `Put the mirror back in the file, and run: lake teardown ${name} --yes\n` +
+        `If the slot or the whole source is gone already, run: lake teardown ${name} --forget`,
+    };
+  });
+}
+
+function maintenanceProblems({ failures }: MaintenanceStatus): Problem[] {
+  return failures.map(({ table, seconds, error }) => {
+    const [cause, ...fix] = error.split("\n");
+    const retry = `Once that is mended, \`lake maintain${table ? ` ${table}` : ""}\` tries again at once.`;
+    return {
+      table,
+      cause: `It has failed for ${formatDuration(seconds * 1000)}: ${cause}`,
+      fix: fix.join("\n") || retry,
+    };
+  });
+}
+
+/**
+ * The one judgement of health, which `lake status`, the endpoints, the metrics, the console and webhooks' notices all
+ * show. With names, it covers those mirrors and what they depend on. What cannot be read is a problem itself.
+ */
+export async function lakeStatus(lake: Lake, names: readonly string[] = []): Promise<LakeStatus> {
+  const { catalog, config } = lake;
+  const chosen = mirrorsOf(lake, names);
+  const unread: LakeProblem[] = [];
+  const read = <T>(part: string, reading: Promise<T>): Promise<T | undefined> =>
+    reading.catch((error: unknown) => void unread.push({ part, ...problemOf(error) }));
+
+  const [disks, processes] = [await fullDisks(config), await read("catalog", runningProcesses(catalog))];
+  if (!processes)
+    return { healthy: false, isComplete: false, problems: [...unread, ...disks], mirrors: [], outputs: [] };
+  const isWhole = names.length === 0;
+  const [drift, statuses, outputs = [], maintenance, slots = []] = await Promise.all([
+    configDrift(processes, config.written.file),
+    Promise.all(chosen.map((mirror) => read(mirror.name, mirror.status()))),
+    isWhole ? read("outputs", outputStatuses(lake)) : undefined,
+    isWhole ? read("maintenance", maintenanceStatus(catalog)) : undefined,
+    isWhole ? read("catalog", abandonedSlots(lake)) : undefined,
+  ]);
+  const reported = processes.flatMap(({ record }) => record.problems);
+  const shared = distinct([...disks, ...reported.filter(({ part }) => !config.mirrors.has(part)), ...drift]);
+  const found = statuses.filter((status) => status !== undefined);
+  const ownProblems = ({ name, state, problems }: MirrorStatus): LakeProblem[] => {
+    const isIdle = state === "new" || state === "stopped";
+    return [...reported.filter(({ part }) => isIdle && part === name), ...within(name, problems)];
+  };
+  const problems = distinct([
+    ...unread,
+    ...shared,
+    ...slots,
+    ...found.flatMap(ownProblems),
+    ...outputs.flatMap(({ name, problems }) => within(name, problems)),
+    ...within("maintenance", maintenance ? maintenanceProblems(maintenance) : []),
+  ]);
+  // No mirror can vouch for its tables on a full disk, or under other settings than the file's.
+  const mirrors = found.map((status): MirrorStatus => {
+    const all = distinct([...shared, ...ownProblems(status)]);
+    return { ...status, healthy: all.length === 0, problems: all };
+  });
+  return { healthy: problems.length === 0, isComplete: unread.length === 0, problems, mirrors, outputs, maintenance };
+}

@@ -1,0 +1,66 @@
+import { explain, type Log, type Problem } from "../../base/index.js";
+import type { MaintenanceStatus } from "../../maintenance/index.js";
+import type { MirrorStatus } from "../../mirror/index.js";
+import type { OutputStatus } from "../../outputs/index.js";
+import { recent } from "./recent.js";
+
+/** Each look opens a connection to every source. Prometheus gives up on a scrape after ten seconds. */
+const STATUS_LOOK = { freshMs: 1500, patienceMs: 8000 };
+
+export interface LakeProblem extends Problem {
+  /** A mirror's or an output's name, or `catalog`, `warehouse`, `cache`, `config` or `maintenance`. */
+  readonly part: string;
+}
+
+/** Holds no bigint and no secret, so that it prints as JSON. */
+export interface LakeStatus {
+  /** It has no problems. */
+  readonly healthy: boolean;
+  /** Those of all its parts. */
+  readonly problems: readonly LakeProblem[];
+  /** False if a part could not be read, and is missing below. */
+  readonly isComplete: boolean;
+  readonly mirrors: readonly MirrorStatus[];
+  readonly outputs: readonly OutputStatus[];
+  readonly maintenance?: MaintenanceStatus | undefined;
+}
+
+export const UNKNOWN_STATUS: LakeStatus = {
+  healthy: false,
+  problems: [
+    {
+      part: "catalog",
+      cause: "The lake's state could not be read in time, so its health is unknown.",
+      fix: "Check that the catalog's database and the warehouse answer.",
+    },
+  ],
+  isComplete: false,
+  mirrors: [],
+  outputs: [],
+};
+
+/** One reading of the lake's status for all of a server's routes, so that they agree. */
+export class SharedStatus {
+  private look: () => Promise<LakeStatus | undefined>;
+
+  constructor(
+    private readonly status: () => Promise<LakeStatus>,
+    private readonly log: Log,
+  ) {
+    this.look = this.newLook();
+  }
+
+  async read(): Promise<LakeStatus> {
+    return (await this.look()) ?? UNKNOWN_STATUS;
+  }
+
+  /** After a request has changed something. */
+  expire(): void {
+    this.look = this.newLook();
+  }
+
+  private newLook(): () => Promise<LakeStatus | undefined> {
+    const complain = (error: unknown): undefined => void this.log.warn({}, `Cannot read the status. ${explain(error)}`);
+    return recent(() => this.status().catch(complain), STATUS_LOOK);
+  }
+}
