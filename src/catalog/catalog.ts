@@ -14,9 +14,11 @@ import type {
   ViewVersion,
 } from "../format/index.js";
 import type { Storage } from "../storage/index.js";
-import type { Author, Commit, CommitResult, Lease, LeaseHolder, StateRow, StoredTable } from "./commit.js";
+import type { Author, Commit, CommitResult, Lease, LeaseHolder, StoredTable } from "./commit.js";
 import type { Compatibility, OnBreaking } from "./compatibility.js";
+import type { CatalogContents, Durability, StateRow } from "./contents.js";
 import type { Namespace, TableName } from "./names.js";
+import type { Owner } from "./store/place.js";
 
 export interface CatalogOptions {
   /** The path of a SQLite file, or a postgres:// URL. */
@@ -33,6 +35,8 @@ export interface CatalogOptions {
   readonly listVersions?: boolean | undefined;
   /** URLs under which tables may lie, besides the warehouse. */
   readonly allowedLocations?: readonly string[] | undefined;
+  /** By default the journal keeps no state row. */
+  readonly durabilityOf?: ((stateKey: string) => Durability) | undefined;
   readonly log?: Log | undefined;
 }
 
@@ -103,19 +107,6 @@ export interface NamespaceUpdate {
   readonly updated: readonly string[];
   readonly removed: readonly string[];
   readonly missing: readonly string[];
-}
-
-export interface CatalogEntry extends TableEntry {
-  readonly kind: "table" | "view";
-  /** Those that it has or has had. */
-  readonly folders: readonly string[];
-}
-
-/** All that a catalog holds, but for leases and remembered requests. */
-export interface CatalogContents {
-  readonly namespaces: readonly { readonly namespace: Namespace; readonly properties: Properties }[];
-  readonly entries: readonly CatalogEntry[];
-  readonly state: readonly StateRow[];
 }
 
 /**
@@ -196,8 +187,22 @@ export interface Catalog {
 
   /** As of one instant, in a fixed order. */
   exportContents(): Promise<CatalogContents>;
-  /** In one transaction, and only into a catalog that has no table, view or state. It opens no file. */
-  importContents(contents: CatalogContents): Promise<void>;
+  /** Throws "refused" unless this catalog is empty, and the lake's owner is known to be lost or is to be replaced. */
+  checkRecoverable(options: { readonly takeOver: boolean; readonly ownerInBackup?: Owner | undefined }): Promise<void>;
+  /** Shuts the warehouse's owner out, has the files put in place, and fills this catalog in one transaction. */
+  recover(contents: CatalogContents, putBackFiles?: () => Promise<void>): Promise<void>;
+  /** Whether it has no namespace, and so no table. */
+  isEmpty(): Promise<boolean>;
+  /** Throws "refused" if the warehouse is another catalog's. */
+  checkOwner(): Promise<void>;
+  /** The same, and takes a free one. A commit does this itself. Call it before reading a slot or deleting a file. */
+  claimWarehouse(): Promise<void>;
+  /** For a catalog that has moved: it is no copy. */
+  takeOver(): Promise<void>;
+  /** This catalog, as the warehouse names it. */
+  asOwner(): Promise<Owner>;
+  /** Shortens the journal to what the catalog holds now. With nothing new, it does not touch the warehouse. */
+  checkpoint(): Promise<void>;
 
   /** Undefined while another holds it. */
   acquireLease(name: string): Promise<Lease | undefined>;

@@ -50,11 +50,6 @@ export interface TableChange {
   readonly forgottenFiles?: readonly string[] | undefined;
 }
 
-export interface StateRow {
-  readonly key: string;
-  readonly value: string;
-}
-
 export interface StateChange {
   readonly key: string;
   /** `undefined` deletes the row. */

@@ -85,6 +85,7 @@ export class Gate {
         after ? [{ location: after.entry.metadataLocation, json: after.json }] : [],
       ),
     ];
+    if (written.length > 0) await database.beforeWrite();
     const checkUnchanged = await this.checkDeletions(commit, plan);
     try {
       await mapConcurrently(written, FILES_AT_ONCE, (file) => files.storage.write(file.location, file.json));

@@ -3,10 +3,11 @@ import type { Catalog, CatalogOptions } from "./catalog.js";
 export * from "./catalog.js";
 export * from "./commit.js";
 export * from "./compatibility.js";
+export * from "./contents.js";
 export { deletionsChange, deletionsKey, parseDeletions } from "./deletions.js";
 export { writePaths } from "./locations.js";
 export { PROJECTIONS_FOLDER } from "./lookup.js";
-export { DamagedError, fileNumber } from "./metadata-files.js";
+export { DamagedError, fileNumber, needsJournal } from "./metadata-files.js";
 export * from "./model.js";
 export {
   callOn,
@@ -17,6 +18,8 @@ export {
   sqlName,
   type TableName,
 } from "./names.js";
+export { NAMES_FILE, readJournal } from "./recovery/journal-files.js";
+export { JsonFile } from "./recovery/json-file.js";
 export { retryLeaseName, TURN_LEASE } from "./right-of-way.js";
 export { findBranch, refNames } from "./rules/branches.js";
 export { projectTable, suffixOf } from "./rules/projection.js";
@@ -27,6 +30,7 @@ export {
   successorsOf,
 } from "./rules/versions.js";
 export { describeChange, movedItems, type SchemaChange, type Successor, schemaChanges } from "./schema-changes.js";
+export { NotOwnerError, type Owner, readOwner } from "./store/place.js";
 export { writeOptionsOf } from "./write-options.js";
 
 /** The database layer is loaded only here: worker threads use the rest of this folder, and start twice as fast without it. */

@@ -7,22 +7,29 @@ import { MetadataFiles } from "./metadata-files.js";
 import type { Namespace } from "./names.js";
 import type { Parts } from "./parts.js";
 import { planCommit } from "./plan.js";
+import { JournaledDatabase } from "./recovery/journal.js";
+import { Ownership } from "./recovery/ownership.js";
 import { guardNamespace } from "./rules/guards.js";
-import { exportContents, importContents } from "./store/contents.js";
+import { checkEmpty, exportContents, importContents } from "./store/contents.js";
 import type { Sql } from "./store/database.js";
 import { Entries } from "./store/entries.js";
 import { Leases } from "./store/leases.js";
-import { createNamespace, dropNamespace, listNamespaces, loadNamespace, updateNamespace } from "./store/namespaces.js";
+import {
+  createNamespace,
+  dropNamespace,
+  hasNamespaces,
+  listNamespaces,
+  loadNamespace,
+  updateNamespace,
+} from "./store/namespaces.js";
 import { openDatabase } from "./store/open.js";
 import { once } from "./store/requests.js";
 import { listState, readState } from "./store/state.js";
 import { Tables } from "./tables.js";
 import { Views } from "./views.js";
 
-async function openParts(options: CatalogOptions): Promise<Parts> {
+function partsOf(options: CatalogOptions, database: JournaledDatabase, locations: Locations): Parts {
   const { log = silentLog, formatVersion = 2, compatibility = "backward", onBreaking = "warn" } = options;
-  const locations = new Locations(options.warehouse, options.allowedLocations ?? []);
-  const database = await openDatabase(options.database);
   const entries = new Entries(database);
   const files = new MetadataFiles(options.storage, log);
   const [leases, lookup] = [new Leases(database, log), new TableLookup(entries, files)];
@@ -41,8 +48,13 @@ async function openParts(options: CatalogOptions): Promise<Parts> {
 
 /** Creates or upgrades the database as needed. Any number of processes may have one catalog open. */
 export async function openCatalog(options: CatalogOptions): Promise<Catalog> {
-  const parts = await openParts(options);
-  const { database, entries, leases, locations, lookup } = parts;
+  const { warehouse, storage, log = silentLog, durabilityOf = () => "never" } = options;
+  const locations = new Locations(warehouse, options.allowedLocations ?? []);
+  const plain = await openDatabase(options.database);
+  const ownership = new Ownership(plain, storage, warehouse);
+  const database = new JournaledDatabase(plain.engine, { storage, warehouse, ownership, durabilityOf, log });
+  const parts = partsOf(options, database, locations);
+  const { entries, leases, lookup } = parts;
   const gate = new Gate(parts);
   const [tables, views] = [new Tables(parts, gate), new Views(parts)];
   const changeNamespace = async <T>(namespace: Namespace, action: (sql: Sql) => Promise<T>): Promise<T> => {
@@ -98,8 +110,25 @@ export async function openCatalog(options: CatalogOptions): Promise<Catalog> {
 
     readState: (key) => database.run((sql) => readState(sql, key)),
     listState: (prefix) => database.run((sql) => listState(sql, prefix)),
-    exportContents: () => database.run(exportContents),
-    importContents: (contents) => database.transaction("names", (sql) => importContents(sql, contents, locations)),
+
+    exportContents: () => database.run(exportContents).then(({ revision: _, ...contents }) => contents),
+    async checkRecoverable({ takeOver, ownerInBackup }) {
+      await database.run(checkEmpty);
+      if (!takeOver) await ownership.checkOwnerLost(ownerInBackup);
+    },
+    async recover(contents, putBackFiles) {
+      const owner = await ownership.seize();
+      await putBackFiles?.();
+      await plain.transaction("names", (sql) => importContents(sql, contents, locations, owner));
+      await database.restart();
+    },
+    isEmpty: async () => !(await database.run(hasNamespaces)),
+    checkOwner: () => ownership.check(),
+    claimWarehouse: () => ownership.claim(),
+    takeOver: () => ownership.takeOver(),
+    asOwner: () => ownership.mine(),
+    checkpoint: () => database.checkpoint(),
+
     acquireLease: (name) => leases.acquire(name),
     leaseHolder: (name) => leases.holder(name),
     once: (key, fingerprint, action) => once(database, { key, fingerprint }, action),

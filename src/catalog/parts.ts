@@ -4,13 +4,13 @@ import type { Policy } from "./compatibility.js";
 import type { Locations } from "./locations.js";
 import type { TableLookup } from "./lookup.js";
 import type { MetadataFiles } from "./metadata-files.js";
-import type { Database } from "./store/database.js";
+import type { JournaledDatabase } from "./recovery/journal.js";
 import type { Entries } from "./store/entries.js";
 import type { Leases } from "./store/leases.js";
 
 /** What an open catalog is made of. */
 export interface Parts {
-  readonly database: Database;
+  readonly database: JournaledDatabase;
   readonly entries: Entries;
   readonly leases: Leases;
   readonly files: MetadataFiles;

@@ -101,7 +101,7 @@ function finish(parts: Parts, commit: Commit, draft: Draft, before: Found | unde
   if (isClient) parts.locations.checkPointers(before?.file.metadata, changed);
   const metadata = asNextFile(changed, before?.file.location, nowMs);
   const file: MetadataFile = {
-    location: nextFileLocation(metadata.location, before?.file.location),
+    location: nextFileLocation(metadata.location, before?.file.location, !before || parts.database.covers(commit)),
     metadata,
     model: draft.table.model,
     json: Buffer.from(stringifyTableMetadata(metadata)),

@@ -187,14 +187,29 @@ command(
   () => import("./backup.js"),
 );
 
+const takeOver = new Option("--take-over", "go on though the lake's catalog may still be in use, and shut that out");
+
 command(
   "restore <folder>",
   "fill an empty catalog from a backup, and put back missing files",
   "lake restore s3://backups/lake",
   () => import("./restore.js"),
-);
+)
+  .option("--check", "only test the backup: read every file, and change nothing")
+  .addOption(new Option("--files", "only put back missing and damaged files, and keep the catalog").conflicts("check"))
+  .addOption(takeOver)
+  .option("--no-subscriptions", "leave out the subscriptions, whose key is lost");
 
-command("rebuild", "fill an empty catalog from the warehouse's files", "lake rebuild", () => import("./rebuild.js"));
+command("rebuild", "fill an empty catalog from the warehouse's files", "lake rebuild", () => import("./rebuild.js"))
+  .addOption(takeOver)
+  .option("--accept-damage", "go on though files are missing or damaged");
+
+command(
+  "take-over",
+  "give the warehouse to a catalog that has moved, and refuse it at its old place",
+  "lake take-over",
+  () => import("./take-over.js"),
+);
 
 program.commandsGroup("Tables:");
 

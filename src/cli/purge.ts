@@ -56,6 +56,8 @@ export async function run(options: PurgeOptions, argument: string): Promise<void
         throw new LakeError("failed", "The purge was stopped before its end.", { fix: "Run it again." });
       },
     );
+    // The journal's older files may have a column's default, or a watermark.
+    await lake.catalog.checkpoint();
     console.log(
       `Rewrote ${count(filesRewritten, "file")}, and deleted ${count(filesDeleted, "file")} (${formatBytes(bytesDeleted)}).`,
     );

@@ -1,16 +1,34 @@
 import { count, formatBytes } from "../base/index.js";
-import { backupFolder, recoveryWith } from "../lake/index.js";
-import { restore } from "../maintenance/index.js";
+import { backupOf } from "../lake/index.js";
+import { checkBackup, type RestoreOptions, restore, restoreFiles, type Transfer } from "../maintenance/index.js";
 import type { GlobalOptions } from "./invocation.js";
-import { withLake } from "./with-lake.js";
+import { withLakeToRecover } from "./with-lake.js";
 
-export async function run(options: GlobalOptions, argument: string): Promise<void> {
-  const folder = backupFolder(argument);
-  await withLake(options, async (lake) => {
-    const { atMs, tableCount, filesCopied, bytesCopied } = await restore(recoveryWith(lake, folder), folder);
-    const files = `${count(filesCopied, "file")} (${formatBytes(bytesCopied)})`;
-    console.log(`Restored ${count(tableCount, "table")} as of ${new Date(atMs).toISOString()}, and put back ${files}.`);
-    if (lake.config.mirrors.size > 0)
-      console.log("A mirror whose slot has moved on since then copies its tables again when it next runs.");
+interface Options extends GlobalOptions, RestoreOptions {
+  readonly check?: boolean;
+  readonly files?: boolean;
+}
+
+function contentsOf({ tableCount, atMs }: Transfer): string {
+  return `${count(tableCount, "table")} as of ${new Date(atMs).toISOString()}`;
+}
+
+function copiesOf({ filesCopied, bytesCopied }: Transfer): string {
+  return `${count(filesCopied, "file")} (${formatBytes(bytesCopied)})`;
+}
+
+export async function run(options: Options, argument: string): Promise<void> {
+  await withLakeToRecover(options, async (lake) => {
+    const context = backupOf(lake, options.config, argument);
+    if (options.check) {
+      const checked = await checkBackup(context, options);
+      console.log(`The backup is intact: ${contentsOf(checked)}, in ${count(checked.fileCount, "file")}.`);
+    } else if (options.files) console.log(`Put back ${copiesOf(await restoreFiles(context))}.`);
+    else {
+      const restored = await restore(context, options);
+      console.log(`Restored ${contentsOf(restored)}, and put back ${copiesOf(restored)}.`);
+      if (lake.config.mirrors.size > 0)
+        console.log("A mirror whose slot has moved on since then copies its tables again when it next runs.");
+    }
   });
 }

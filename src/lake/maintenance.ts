@@ -5,7 +5,6 @@ import { sweepCache } from "./cache.js";
 import type { LakeConfig } from "./config/load.js";
 import { outputConfigs } from "./config/outputs.js";
 import type { Lake } from "./open.js";
-import { recoveryOf } from "./recovery.js";
 
 const CACHE_BYTES = 64 * 1024 * 1024;
 
@@ -28,6 +27,7 @@ function policyOf(config: LakeConfig): Policy {
 
 export async function maintenanceOf(lake: Lake, signal: AbortSignal): Promise<MaintenanceContext> {
   const { catalog, storage, config } = lake;
+  await catalog.checkOwner();
   const [{ TableIO }, { neighboursOf }] = await Promise.all([import("../writer/index.js"), import("./neighbours.js")]);
   return {
     catalog,
@@ -40,7 +40,12 @@ export async function maintenanceOf(lake: Lake, signal: AbortSignal): Promise<Ma
 
 export function houseOf(lake: Lake, signal: AbortSignal): HouseContext {
   const { cache, grace_period: graceMs } = lake.config;
-  return { ...recoveryOf(lake, signal), sweepCache: (tables) => sweepCache(cache, tables, graceMs) };
+  return {
+    catalog: lake.catalog,
+    storage: lake.storage,
+    signal,
+    sweepCache: (tables) => sweepCache(cache, tables, graceMs),
+  };
 }
 
 /** Background maintenance, if the config asks for it, until `close`. Its work is done on a thread of its own. */

@@ -1,6 +1,6 @@
 import { isAbsolute } from "node:path";
 import { isLakeError, LakeError, type Log, messageOf } from "../base/index.js";
-import { type Catalog, openCatalog } from "../catalog/index.js";
+import { type Catalog, NotOwnerError, openCatalog } from "../catalog/index.js";
 import {
   confine,
   makePrivate,
@@ -10,6 +10,7 @@ import {
   type StorageConfig,
 } from "../storage/index.js";
 import type { LakeConfig } from "./config/load.js";
+import { durabilityOf } from "./durability.js";
 
 export interface Lake {
   readonly config: LakeConfig;
@@ -41,8 +42,8 @@ function keepOthersOut({ warehouse, cache, catalog }: LakeConfig, log: Log): voi
     log.info({}, `Only this account can read ${location.path} now. To share it, see "Files" in docs/security.md.`);
 }
 
-/** Opens the catalog, and reads neither the warehouse nor any source. */
-export async function openLake(config: LakeConfig, log: Log): Promise<Lake> {
+/** Opens the catalog, whatever the warehouse holds. */
+export async function openLakeToRecover(config: LakeConfig, log: Log): Promise<Lake> {
   keepOthersOut(config, log);
   const unconfinedStorage = openStorage({ s3: storageConfig(config).s3 });
   const storage = confine(unconfinedStorage, tableFolders(config));
@@ -56,6 +57,7 @@ export async function openLake(config: LakeConfig, log: Log): Promise<Lake> {
     onBreaking: config.on_breaking,
     listVersions: config.list_versions,
     allowedLocations: config.server.allowed_locations,
+    durabilityOf,
     log,
   });
   return {
@@ -68,12 +70,29 @@ export async function openLake(config: LakeConfig, log: Log): Promise<Lake> {
   };
 }
 
+/** Opens the catalog, and touches no source. It looks at the warehouse only if the catalog is empty, and so may be lost. */
+export async function openLake(config: LakeConfig, log: Log): Promise<Lake> {
+  const lake = await openLakeToRecover(config, log);
+  try {
+    if (await lake.catalog.isEmpty())
+      await lake.catalog.checkOwner().catch((error: unknown) => {
+        // Nothing can be written to a warehouse that is out of reach, and `lake doctor` must get to say why.
+        if (error instanceof NotOwnerError) throw error;
+      });
+    return lake;
+  } catch (error) {
+    await lake.close();
+    throw error;
+  }
+}
+
 /** Lake writes in both places, and a mirror would find out only after it has made its slot. */
-export async function checkStorage({ unconfinedStorage, config }: Lake): Promise<void> {
+export async function checkStorage({ catalog, unconfinedStorage, config }: Lake): Promise<void> {
   for (const key of ["warehouse", "cache"] as const) {
     await unconfinedStorage.checkWritable(config[key]).catch((cause: unknown) => {
       const fix = (isLakeError(cause) && cause.fix) || `Check \`${key}\` in lake.yaml.`;
       throw new LakeError("failed", `The ${key} cannot be used. ${messageOf(cause)}`, { fix, cause });
     });
   }
+  await catalog.checkOwner();
 }

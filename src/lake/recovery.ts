@@ -1,26 +1,48 @@
-import { LakeError } from "../base/index.js";
-import type { RecoveryContext } from "../maintenance/index.js";
-import { lastingMirrorState, recoveredMirrorState } from "../mirror/index.js";
+import { randomBytes } from "node:crypto";
+import { readFile, writeFile } from "node:fs/promises";
+import { dirname, resolve } from "node:path";
+import { LakeError, messageOf } from "../base/index.js";
+import type { BackupContext, RecoveryContext } from "../maintenance/index.js";
+import { recoveredMirrorState } from "../mirror/index.js";
 import { confine } from "../storage/index.js";
 import { folderLocation } from "./config/values.js";
+import { isSecretState } from "./durability.js";
 import type { Lake } from "./open.js";
 
-/** Without a signal, the work ends only with the process, which leaves nothing half done. */
-export function recoveryOf(
-  { catalog, storage }: Lake,
-  signal: AbortSignal = new AbortController().signal,
-): RecoveryContext {
-  return { catalog, storage, signal, lastingState: lastingMirrorState, recoveredState: recoveredMirrorState };
+const KEY_BYTES = 32;
+
+export function recoveryOf({ catalog, storage }: Lake): RecoveryContext {
+  return { catalog, storage, recoveredState: recoveredMirrorState };
 }
 
-/** Reaches the backup's folder too. */
-export function recoveryWith(lake: Lake, folder: string): RecoveryContext {
-  return { ...recoveryOf(lake), storage: confine(lake.unconfinedStorage, [...lake.catalog.allowedFolders, folder]) };
+async function encryptionKey(path: string, ifMissing: "create" | "fail"): Promise<string> {
+  const key = process.env.LAKE_BACKUP_KEY || (await readFile(path, "utf8").catch(() => undefined));
+  if (key !== undefined && key.trim().length >= KEY_BYTES) return key.trim();
+  const fix = `Set LAKE_BACKUP_KEY to a random text of at least ${KEY_BYTES} characters, and keep it safe.`;
+  if (key !== undefined) throw new LakeError("usage", "The key for the backup's subscriptions is too short.", { fix });
+  if (ifMissing === "fail")
+    throw new LakeError("refused", `The backup's subscriptions are encrypted, and Lake cannot read ${path}.`, {
+      fix: "Put that file back, or its text in LAKE_BACKUP_KEY. If it is lost, add --no-subscriptions.",
+    });
+  const made = randomBytes(KEY_BYTES).toString("base64url");
+  await writeFile(path, `${made}\n`, { flag: "wx", mode: 0o600, flush: true }).catch((cause: unknown) => {
+    throw new LakeError("failed", `Cannot make a key for the backup's subscriptions: ${messageOf(cause)}`, {
+      fix,
+      cause,
+    });
+  });
+  return made;
 }
 
-/** A command's argument as a location. A relative path starts at the working folder. */
-export function backupFolder(argument: string): string {
-  const { data } = folderLocation(process.cwd()).safeParse(argument);
-  if (data) return data;
-  throw new LakeError("usage", "A backup's place must be a folder or s3://bucket/prefix.");
+/** `argument` names the backup's folder. A relative path starts at the working folder. */
+export function backupOf(lake: Lake, configFile: string, argument: string): BackupContext {
+  const { data: folder } = folderLocation(process.cwd()).safeParse(argument);
+  if (!folder) throw new LakeError("usage", "A backup's place must be a folder or s3://bucket/prefix.");
+  return {
+    ...recoveryOf(lake),
+    storage: confine(lake.unconfinedStorage, [...lake.catalog.allowedFolders, folder]),
+    folder,
+    isSecret: isSecretState,
+    encryptionKey: (ifMissing) => encryptionKey(resolve(dirname(configFile), "lake.key"), ifMissing),
+  };
 }

@@ -65,6 +65,8 @@ export async function cleanUp(job: Job): Promise<Deleted & { filesWaiting: numbe
   const { io, neighbours, policy } = job;
   const before = await loadTable(job);
   const listed = await listTable(io.storage, before);
+  // After the listing, which then has no file of a catalog that has taken the warehouse over.
+  await job.catalog.claimWarehouse();
   // In this order, a copy's files are claimed or else committed, whenever it ends.
   if (await neighbours.claimOn(before)) return { filesDeleted: 0, bytesDeleted: 0, filesWaiting: 0 };
   const pendingMs = (await pendingSinceMs(job.catalog, before.metadata.location)) - CLOCK_SKEW_MS;

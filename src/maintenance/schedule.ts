@@ -1,10 +1,9 @@
 import { backoffMs, explain, isLakeError, type Log, sleep } from "../base/index.js";
-import { displayName, type TableEntry } from "../catalog/index.js";
+import { type Catalog, displayName, type TableEntry } from "../catalog/index.js";
+import type { Storage } from "../storage/index.js";
 import { graceMsOf, type Policy } from "./context.js";
 import { forgetDroppedTables, recordOutcome, WHOLE_LAKE } from "./health.js";
 import { describeReport, type Report } from "./maintain.js";
-import type { RecoveryContext } from "./recovery/catalog-file.js";
-import { saveNames } from "./recovery/rebuild.js";
 
 const PASS_EVERY_MS = 5000;
 /** Each file costs a reader a millisecond or more. Where more than this gather between passes, those come sooner. */
@@ -14,12 +13,15 @@ const SHORTEST_PASS_EVERY_MS = 500;
 const LONGEST_REST_MS = 3_600_000;
 /** Cleaning up lists all of a table's files. */
 const SHORTEST_CLEAN_UP_REST_MS = 30_000;
-const SAVE_NAMES_EVERY_MS = 300_000;
+const KEEP_HOUSE_EVERY_MS = 300_000;
 /** No writer, of any engine, leaves an upload alone for this long and then goes on with it. */
 const IDLE_UPLOAD_MS = 3 * 86_400_000;
 const LONGEST_BACKOFF_MS = 600_000;
 
-export interface HouseContext extends RecoveryContext {
+export interface HouseContext {
+  readonly catalog: Catalog;
+  readonly storage: Storage;
+  readonly signal: AbortSignal;
   /** Removes what this machine has cached of any table but these. */
   sweepCache(tables: readonly TableEntry[]): Promise<void>;
 }
@@ -50,7 +52,7 @@ export async function keepHouse(context: HouseContext): Promise<void> {
   try {
     await context.sweepCache(await catalog.allTables());
     await forgetDroppedTables(catalog);
-    await saveNames(context);
+    await catalog.checkpoint();
     // Lacking the right to do this costs money, and nothing else.
     const notes = await context.storage.abortIdleUploads(catalog.warehouse, Date.now() - IDLE_UPLOAD_MS).then(
       () => [],
@@ -114,7 +116,7 @@ export async function keepMaintained(options: ScheduleOptions): Promise<void> {
           restMs = Math.min(restMs, Math.max(SHORTEST_PASS_EVERY_MS, made.againInMs ?? restMs));
       visits = next;
       const names = JSON.stringify(tables.map(({ name, uuid }) => [name, uuid]));
-      if (signal.aborted || (names === saved.names && Date.now() - saved.atMs < SAVE_NAMES_EVERY_MS)) continue;
+      if (signal.aborted || (names === saved.names && Date.now() - saved.atMs < KEEP_HOUSE_EVERY_MS)) continue;
       await keepHouse(options);
       [saved, complaint] = [{ names, atMs: Date.now() }, ""];
     } catch (error) {

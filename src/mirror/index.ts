@@ -2,7 +2,7 @@ export type * from "./api.js";
 export { MirrorActivity, slotsByMirror } from "./control/activity.js";
 export { examineSource, mirrorDestinations, triggerSetupSql } from "./control/doctor.js";
 export { pauseMirror, resumeMirror } from "./control/pause.js";
-export { lastingMirrorState, recoveredMirrorState } from "./control/recovery.js";
+export { recoveredMirrorState } from "./control/recovery.js";
 export { mirroredTables, requestResync, verifyMirror } from "./control/requests.js";
 export { runMirror, waitForMirror } from "./control/run.js";
 export { mirrorStatus } from "./control/status.js";

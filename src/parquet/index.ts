@@ -7,3 +7,4 @@ export { indexById, type StoredField, storedFields } from "./file-schema.js";
 export type { ByteSource } from "./footer.js";
 export { type ColumnMetrics, shortenBounds } from "./metrics.js";
 export { openParquet, type ParquetFile, type ReaderOptions, type RowGroup } from "./reader.js";
+export { verifyParquet } from "./verify.js";

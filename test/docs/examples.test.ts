@@ -148,12 +148,10 @@ test("the commands of erasure.md and backup.md run, with a folder in place of S3
       .filter((line) => line.includes("--yes"))
       .join("\n"),
   );
-  const [backup, ...recoveries] = commandsOf("docs/backup.md").map((line) => line.replace("s3://", ""));
-  await shell(backup);
-  for (const [index, recovery] of recoveries.entries()) {
+  const [backup, check, ...recoveries] = commandsOf("docs/backup.md").map((line) => line.replace("s3://", ""));
+  await shell(`${backup}\n${check}`);
+  for (const recovery of recoveries) {
     const query = 'lake sql "FROM users" --format csv';
-    expect(await shell(`echo "catalog: empty${index}.db" > lake.yaml\n${recovery}\n${query}`)).toMatch(
-      /^email\nd@e.f\n$/m,
-    );
+    expect(await shell(`rm lake.db*\n${recovery}\n${query}`)).toMatch(/^email\nd@e.f\n$/m);
   }
 });

@@ -42,7 +42,7 @@ describe.each(PAGES)("%s", (page) => {
   });
 
   test("names only commands that exist", () => {
-    const named = [...textOf(page).matchAll(/`lake ([a-z]+)/g)].map(([, name]) => name);
+    const named = [...textOf(page).matchAll(/`lake ([a-z][a-z-]*)/g)].map(([, name]) => name);
     expect(named.filter((name) => !program.commands.some((command) => command.name() === name))).toEqual([]);
   });
 });

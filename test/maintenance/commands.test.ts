@@ -232,14 +232,13 @@ describe("after a loss", () => {
       "sql",
       `${OWN}; CREATE TABLE gone AS SELECT 1; DROP TABLE gone; ALTER TABLE log SET TBLPROPERTIES ('k' = 'v')`,
     );
-    await lake.call("maintain");
     await db.sql(LATER);
     await lake.call("sync");
     await lake.call("sql", "INSERT INTO notes VALUES (3)");
 
     loseCatalog();
-    await lake.call("maintain");
-    expect(await lake.call("rebuild")).toMatch(/public.late +named after its folder.*public.gone-\w+ +it was dropped/s);
+    expect((await lake.attempt("maintain")).stderr).toMatch(/is empty, but.*lake rebuild.*lake restore/s);
+    expect(await lake.call("rebuild")).toMatch(/public.late *\n.*public.gone-\w+ +it was dropped/s);
     expect(await csv("FROM v")).toEqual(["3"]);
     await db.sql("INSERT INTO log VALUES ('b'); INSERT INTO late VALUES (2)");
     await lake.call("sync");
@@ -248,19 +247,17 @@ describe("after a loss", () => {
     expect(await db.sql(slots)).toHaveLength(1);
   });
 
-  test("of a catalog in Postgres and of the saved names, the folders still tell", async () => {
+  test("of a catalog in Postgres and of a data file, a rebuild stops and a restore brings both back", async () => {
     const [first, second] = [await postgres.createDatabase(), await postgres.createDatabase()];
     const { lake, csv } = lakeOf({ config: { catalog: first.url } });
     await lake.call("sql", "CREATE SCHEMA shop; CREATE TABLE shop.t AS SELECT 1 AS id; INSERT INTO t VALUES (2)");
     await lake.call("backup", "copy");
     expect(readdirSync(join(lake.folder, "copy")).sort()).toEqual(["lake-backup.json", "lake-files"]);
-    // The latest commit lacks a file, as one that failed would.
     rmSync(filesIn(join(lake.folder, "warehouse")).findLast((path) => path.endsWith(".parquet"))!);
     lake.config.catalog = second.url;
-    await lake.call("rebuild");
-    expect(await csv("FROM shop.t")).toEqual(["1"]);
-    await second.sql("DROP SCHEMA _lake_catalog CASCADE");
-    expect(await lake.call("restore", "copy")).toMatch(/put back 1 file/);
+    expect((await lake.attempt("rebuild", "--take-over")).stderr).toMatch(/shop.t: .*parquet is missing/);
+    expect(await lake.call("restore", "copy", "--check")).toMatch(/backup is intact: 1 table/);
+    expect(await lake.call("restore", "copy", "--take-over")).toMatch(/put back 1 file/);
     expect(await csv("FROM shop.t ORDER BY id")).toEqual(["1", "2"]);
   });
 });

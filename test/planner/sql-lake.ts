@@ -43,7 +43,8 @@ export async function sqlLake(overrides: Partial<CatalogOptions> = {}, cacheLimi
       },
     };
   };
-  return { ...base, ...open(), open, files: () => filesIn(join(folder, "warehouse")) };
+  const files = () => filesIn(join(folder, "warehouse")).filter((path) => !path.includes("/_lake_catalog/"));
+  return { ...base, ...open(), open, files };
 }
 
 export type SqlLake = Awaited<ReturnType<typeof sqlLake>>;

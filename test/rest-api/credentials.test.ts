@@ -155,7 +155,7 @@ describe("on S3", () => {
     const neighbour = await createTable(as("writer"), "a", "t2", { location: `${warehouse}/t2` });
     await as("writer").delete(`${T}?purgeRequested=true`);
     const left = [];
-    for await (const { url } of storage.list(warehouse)) left.push(url);
+    for await (const { url } of storage.list(warehouse)) if (!url.includes("/_lake_catalog/")) left.push(url);
     expect(left).toEqual([neighbour["metadata-location"]]);
   });
 });

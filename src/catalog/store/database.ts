@@ -1,5 +1,6 @@
 import type { Kysely, RawBuilder } from "kysely";
 import { isLakeError, LakeError, messageOf } from "../../base/index.js";
+import type { Place } from "./place.js";
 import type { Rows } from "./rows.js";
 
 export type Sql = Kysely<Rows>;
@@ -18,6 +19,7 @@ export interface Engine {
   /** Makes the place for the catalog's tables. */
   prepare(transaction: Sql): Promise<void>;
   hasTables(sql: Sql): Promise<boolean>;
+  place(sql: Sql): Promise<Place>;
 }
 
 /** Trying again will not help: a bad file, login, database name or right. */

@@ -1,7 +1,9 @@
 import type { CompiledQuery } from "kysely";
 import { LakeError } from "../../base/index.js";
+import { fileNumber, needsJournal } from "../metadata-files.js";
 import { checkName, displayName, isStorable, type Namespace, namespaceKey, type TableName } from "../names.js";
 import type { Database, Sql } from "./database.js";
+import { noteChange } from "./journal.js";
 import { ensureNamespace, loadNamespace } from "./namespaces.js";
 import type { EntryKind, EntryRow } from "./rows.js";
 
@@ -96,10 +98,13 @@ export async function insertEntry(sql: Sql, entry: Entry, makesNamespace: boolea
   const holder = await prepareName(sql, name, makesNamespace);
   if (holder) throw nameTaken(name, kind, holder);
   const row = { uuid, kind, namespace: namespaceKey(name.namespace), name: name.name };
-  const insert = sql.insertInto("entries").values({ ...row, metadata_location: metadataLocation });
+  const isNew = needsJournal(metadataLocation) && fileNumber(metadataLocation) === 0;
+  const pointer = { metadata_location: metadataLocation, registered_ms: isNew ? 0 : Date.now() };
+  const insert = sql.insertInto("entries").values({ ...row, ...pointer });
   const { numInsertedOrUpdatedRows } = await insert.onConflict((conflict) => conflict.doNothing()).executeTakeFirst();
   if (!numInsertedOrUpdatedRows)
     throw new LakeError("already-exists", `${NOUNS[kind]} already exists under another name, with the UUID ${uuid}`);
+  noteChange(sql, { kind: "entries", key: uuid });
 }
 
 /** With an unchanged location it only locks the row, and asserts that it is still current. */
@@ -107,12 +112,16 @@ export async function swapPointer(sql: Sql, entry: Entry, metadataLocation: stri
   const update = sql.updateTable("entries").set({ metadata_location: metadataLocation }).where("uuid", "=", entry.uuid);
   const { numUpdatedRows } = await update.where("metadata_location", "=", entry.metadataLocation).executeTakeFirst();
   if (numUpdatedRows === 0n) throw new StaleEntry(entry.name);
+  // A rebuild finds any other commit of a table by its metadata file.
+  if (metadataLocation !== entry.metadataLocation && (entry.kind === "view" || needsJournal(metadataLocation)))
+    noteChange(sql, { kind: "entries", key: entry.uuid });
 }
 
 export async function deleteEntry(sql: Sql, entry: Entry): Promise<void> {
   await swapPointer(sql, entry, entry.metadataLocation);
   await sql.deleteFrom("entries").where("uuid", "=", entry.uuid).execute();
   await sql.deleteFrom("folders").where("uuid", "=", entry.uuid).execute();
+  noteChange(sql, { kind: "entries", key: entry.uuid });
 }
 
 /** All give up their names before any takes a new one, so that they can swap. */
@@ -136,6 +145,7 @@ export async function renameEntries(
     }
     const name = { namespace: namespaceKey(to.namespace), name: to.name };
     await sql.updateTable("entries").set(name).where("uuid", "=", entry.uuid).execute();
+    noteChange(sql, { kind: "entries", key: entry.uuid });
   }
 }
 
@@ -150,6 +160,7 @@ export async function claimFolder(sql: Sql, uuid: string, folder: string): Promi
     .values({ folder, uuid })
     .onConflict((conflict) => conflict.doNothing())
     .execute();
+  noteChange(sql, { kind: "entries", key: uuid });
 }
 
 export async function checkFolderFree(sql: Sql, uuid: string, folder: string): Promise<void> {

@@ -4,6 +4,7 @@ import type { Database, Engine, Sql } from "./database.js";
 
 const key = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.primaryKey().notNull();
 const required = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull();
+const zero = (column: ColumnDefinitionBuilder): ColumnDefinitionBuilder => column.notNull().defaultTo(0);
 
 /** Append only: a released step never changes. Every table has a primary key, so a publication does it no harm. */
 const MIGRATIONS: readonly ((sql: Sql, engine: Engine) => Compilable[])[] = [
@@ -42,6 +43,35 @@ const MIGRATIONS: readonly ((sql: Sql, engine: Engine) => Compilable[])[] = [
       .addColumn("reply", "text")
       .addColumn("since_ms", "double precision", required),
     schema.createIndex("requests_by_age").on("requests").column("since_ms"),
+  ],
+  (sql, { sortedText }) => [
+    sql.schema.alterTable("entries").addColumn("registered_ms", "double precision", zero),
+    sql.schema
+      .createTable("head")
+      .addColumn("token", "text", key)
+      .addColumn("since_ms", "double precision", zero)
+      .addColumn("owner", "text")
+      .addColumn("revision", "double precision", zero)
+      .addColumn("due", "double precision", zero)
+      .addColumn("saved", "double precision", zero)
+      .addColumn("checkpointed", "double precision", zero)
+      .addColumn("file_count", "integer", zero),
+    sql.insertInto("head").values({
+      token: crypto.randomUUID(),
+      since_ms: 0,
+      revision: 0,
+      due: 0,
+      saved: 0,
+      checkpointed: 0,
+      file_count: 0,
+    }),
+    sql.schema
+      .createTable("unsaved")
+      .addColumn("kind", "text", required)
+      .addColumn("key", sortedText, required)
+      .addColumn("value", "text")
+      .addColumn("revision", "double precision", required)
+      .addPrimaryKeyConstraint("unsaved_pkey", ["kind", "key"]),
   ],
 ];
 

@@ -3,6 +3,7 @@ import { type Properties, withoutProperties } from "../../format/index.js";
 import type { NamespaceUpdate, Page, PageRequest } from "../catalog.js";
 import { checkNamespace, MissingError, type Namespace, namespaceKey } from "../names.js";
 import type { Sql } from "./database.js";
+import { noteChange } from "./journal.js";
 import { readPage } from "./paging.js";
 
 async function findNamespace(sql: Sql, namespace: Namespace): Promise<Properties | undefined> {
@@ -25,11 +26,13 @@ export async function ensureNamespace(sql: Sql, namespace: Namespace, properties
     parent: namespaceKey(namespace.slice(0, level)),
     properties: JSON.stringify(level === namespace.length - 1 ? properties : {}),
   }));
-  await sql
+  const made = await sql
     .insertInto("namespaces")
     .values(rows)
     .onConflict((conflict) => conflict.doNothing())
+    .returning("path")
     .execute();
+  for (const { path } of made) noteChange(sql, { kind: "namespaces", key: path });
 }
 
 export async function createNamespace(sql: Sql, namespace: Namespace, properties: Properties): Promise<void> {
@@ -60,6 +63,7 @@ export async function updateNamespace(
   const old = await loadNamespace(sql, namespace);
   const properties = JSON.stringify({ ...withoutProperties(old, removals), ...updates });
   await sql.updateTable("namespaces").set({ properties }).where("path", "=", namespaceKey(namespace)).execute();
+  noteChange(sql, { kind: "namespaces", key: namespaceKey(namespace) });
   const asked = [...new Set(removals)];
   return {
     updated: Object.keys(updates),
@@ -79,4 +83,10 @@ export async function dropNamespace(sql: Sql, namespace: Namespace): Promise<voi
       fix: "Drop its tables, views and namespaces first.",
     });
   await sql.deleteFrom("namespaces").where("path", "=", path).execute();
+  noteChange(sql, { kind: "namespaces", key: path });
+}
+
+/** A catalog without one has no table or view, and as a rule has never had any. */
+export async function hasNamespaces(sql: Sql): Promise<boolean> {
+  return (await sql.selectFrom("namespaces").select("path").limit(1).executeTakeFirst()) !== undefined;
 }

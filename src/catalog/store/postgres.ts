@@ -1,3 +1,4 @@
+import { hostname } from "node:os";
 import {
   CompiledQuery,
   type DatabaseConnection,
@@ -20,6 +21,9 @@ import type { Rows } from "./rows.js";
 const NAMES_LOCK = 0x6c616b6563;
 /** Leaves time to pass over a few hosts that do not answer. */
 const CONNECT_LIMIT_MS = 60_000;
+
+/** Such a URL means another server on each machine. */
+const LOCAL_URL = /^\w+:\/\/(localhost:|127\.|::1:|\/)/i;
 
 /** Whatever the server's defaults: a commit is durable, and a frozen process soon lets go of its locks. */
 const BEGIN = CompiledQuery.raw(
@@ -85,6 +89,17 @@ export function openPostgres(url: string): Engine {
       // IF NOT EXISTS would need the right to create a schema even where an administrator has made this one.
       const found = await sql`select from pg_namespace where nspname = ${POSTGRES_SCHEMA}`.execute(transaction);
       if (found.rows.length === 0) await transaction.schema.createSchema(POSTGRES_SCHEMA).execute();
+    },
+    async place(database) {
+      const query = sql<{ cluster: string; started: string }>`
+        select (select system_identifier from pg_control_system()) || '/' || oid as cluster,
+               extract(epoch from pg_postmaster_start_time()) || '/' || oid as started
+        from pg_database where datname = current_database()`;
+      const found = (await query.execute(database)).rows;
+      const address = LOCAL_URL.test(label) ? `${label} on ${hostname()}` : label;
+      // A server restored from a physical backup has the same identifier, so that counts only at the same URL.
+      const marks = found.flatMap(({ cluster, started }) => [`${label} ${cluster}`, `started ${started}`]);
+      return { label: address, marks: [address, ...marks] };
     },
     async hasTables(database) {
       const query = sql`select from pg_tables where schemaname = ${POSTGRES_SCHEMA} and tablename = 'migrations'`;

@@ -1,4 +1,5 @@
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, realpathSync, statSync, writeFileSync } from "node:fs";
+import { hostname } from "node:os";
 import { dirname } from "node:path";
 import Sqlite from "better-sqlite3";
 import {
@@ -14,6 +15,7 @@ import {
 } from "kysely";
 import { retry } from "../../base/index.js";
 import type { Engine } from "./database.js";
+import { fileMark, NotOwnerError, type Place } from "./place.js";
 import type { Rows } from "./rows.js";
 
 const CACHED_STATEMENTS = 200;
@@ -91,6 +93,21 @@ class FileDriver implements Driver, DatabaseConnection {
   }
 }
 
+/** SQLite goes on with a file that was deleted or replaced while it was open, and no other process sees its commits. */
+function placeOf(path: string): () => Promise<Place> {
+  const inode = (): bigint | undefined => statSync(path, { bigint: true, throwIfNoEntry: false })?.ino;
+  const [opened, file] = [inode(), { host: hostname(), path: realpathSync(path) }];
+  const label = `${file.path} on ${file.host}`;
+  const place = { label, marks: [label, fileMark(path) ?? label], file };
+  return async () => {
+    if (inode() === opened) return place;
+    throw new NotOwnerError(
+      `The catalog ${path} was deleted or replaced while this process had it open.`,
+      "Stop this process. If the catalog is lost, run `lake rebuild` or `lake restore`.",
+    );
+  };
+}
+
 export function openSqlite(path: string): Engine {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   // SQLite would make a file that everyone can read. It gives its log the rights of this one.
@@ -106,6 +123,7 @@ export function openSqlite(path: string): Engine {
       },
     }),
     label: path,
+    place: placeOf(path),
     nowMs: sql<number>`round(unixepoch('subsec') * 1000)`,
     sortedText: sql`text`,
     // Every transaction here has the file to itself, and the file is the place.

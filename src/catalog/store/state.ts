@@ -1,7 +1,9 @@
 import { LakeError } from "../../base/index.js";
-import type { StateChange, StateRow } from "../commit.js";
+import type { StateChange } from "../commit.js";
+import type { StateRow } from "../contents.js";
 import { isStorable } from "../names.js";
 import type { Sql } from "./database.js";
+import { noteChange } from "./journal.js";
 
 const ROWS_PER_STATEMENT = 500;
 /** Postgres indexes at most about 2,700 bytes. */
@@ -40,12 +42,29 @@ export async function writeState(sql: Sql, changes: readonly StateChange[]): Pro
     const chunk = latest.slice(start, start + ROWS_PER_STATEMENT);
     const written = chunk.flatMap(({ key, value }) => (value === undefined ? [] : [{ key, value }]));
     const deleted = chunk.flatMap(({ key, value }) => (value === undefined ? [key] : []));
-    if (written.length > 0)
-      await sql
-        .insertInto("state")
-        .values(written)
-        .onConflict((conflict) => conflict.column("key").doUpdateSet((row) => ({ value: row.ref("excluded.value") })))
-        .execute();
-    if (deleted.length > 0) await sql.deleteFrom("state").where("key", "in", deleted).execute();
+    for (const row of await upsertRows(sql, written)) noteChange(sql, { kind: "state", ...row });
+    for (const { key } of await deleteRows(sql, deleted)) noteChange(sql, { kind: "state", key });
   }
+}
+
+/** Gives the rows that were not so already. */
+async function upsertRows(sql: Sql, rows: readonly StateRow[]): Promise<StateRow[]> {
+  if (rows.length === 0) return [];
+  const changed = await sql
+    .insertInto("state")
+    .values(rows)
+    .onConflict((conflict) =>
+      conflict
+        .column("key")
+        .doUpdateSet((row) => ({ value: row.ref("excluded.value") }))
+        .whereRef("state.value", "!=", "excluded.value"),
+    )
+    .returning("key")
+    .execute();
+  const keys = new Set(changed.map(({ key }) => key));
+  return rows.filter(({ key }) => keys.has(key));
+}
+
+async function deleteRows(sql: Sql, keys: readonly string[]): Promise<{ key: string }[]> {
+  return keys.length === 0 ? [] : sql.deleteFrom("state").where("key", "in", keys).returning("key").execute();
 }

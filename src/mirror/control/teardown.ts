@@ -17,6 +17,7 @@ import type { Tenure } from "../runtime.js";
 import { formerKey } from "../session/placement.js";
 import { removeFolder, spoolFolder } from "../session/spools.js";
 import { PAUSED } from "./pause.js";
+import { claimSlot } from "./recovery.js";
 import { withTenure } from "./tenure.js";
 
 /** The slot goes first, since it is what costs the source, and cannot be used without the publication. */
@@ -77,6 +78,7 @@ export function teardownMirror(config: MirrorConfig, context: MirrorContext): Pr
     const source = await tenure.state.source();
     if (!source) return { removed: [], leftSql: undefined };
     const teardown = await Connection.use(config.source, async (db) => {
+      await claimSlot(context.catalog, db, source.slot);
       const isOther = (await inspectServer(db)).identity !== source.identity;
       const result = await removeFromSource(db, source.slot);
       if (!isOther || result.removed.length > 0) return result;

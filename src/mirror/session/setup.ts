@@ -21,6 +21,7 @@ import {
 } from "../../postgres/index.js";
 import type { Finding } from "../api.js";
 import { listed, replicationProblems, serverProblems, setupProblems, tableProblems } from "../control/checks.js";
+import { claimSlot } from "../control/recovery.js";
 import type { Request } from "../control/requests.js";
 import { forgetSource, removeFromSource } from "../control/teardown.js";
 import { otherSource } from "../control/warnings.js";
@@ -178,6 +179,7 @@ export function prepareSource(tenure: Tenure, signal: AbortSignal): Promise<Prep
     const server = await inspectServer(db);
     refuseIfAny(serverProblems(server));
     const [stored, progress] = [await state.source(), await state.read<Progress>("progress")];
+    await claimSlot(tenure.catalog, db, stored?.slot);
     await awaitRestore(tenure, db, stored, signal);
     if (!stored || !progress) return setUp(tenure, db, server, stored, signal);
     const [timeline, slot] = [await readTimeline(config.source, signal), await inspectSlot(db, stored.slot)];

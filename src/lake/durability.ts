@@ -1,0 +1,19 @@
+import type { Durability } from "../catalog/index.js";
+
+/** The state that a rebuild needs, by key. Whoever can read the warehouse can read these rows. */
+const LASTING: readonly (readonly [key: RegExp, durability: Durability])[] = [
+  [/^mirror\/[^/]+\/(source$|paused$|table\/|former\/)/, "at-once"],
+  [/^load\//, "at-once"],
+  [/^mirror\/[^/]+\/query$/, "with-table"],
+  // A cursor that is behind only delivers again.
+  [/^output\//, "soon"],
+];
+
+/** A subscription, which has its URL and signing secrets, and its cursors, which are of no use without it. */
+export function isSecretState(key: string): boolean {
+  return /^(subscription\/|output\/sub_[0-9a-f]{20}\/)/.test(key);
+}
+
+export function durabilityOf(key: string): Durability {
+  return isSecretState(key) ? "never" : (LASTING.find(([pattern]) => pattern.test(key))?.[1] ?? "never");
+}

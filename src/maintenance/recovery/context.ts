@@ -1,0 +1,18 @@
+import type { Catalog, StateRow } from "../../catalog/index.js";
+import type { Storage } from "../../storage/index.js";
+
+export interface RecoveryContext {
+  readonly catalog: Catalog;
+  readonly storage: Storage;
+  /** What a catalog that is put back should hold in place of these rows. */
+  recoveredState(rows: readonly StateRow[]): StateRow[];
+}
+
+export interface BackupContext extends RecoveryContext {
+  /** Where the backup is. `storage` reaches it. */
+  readonly folder: string;
+  /** Whether a backup may hold this state row only encrypted. */
+  isSecret(stateKey: string): boolean;
+  /** The key for that, which no backup holds. With "create", one is made if there is none. */
+  encryptionKey(ifMissing: "create" | "fail"): Promise<string>;
+}
