@@ -16,8 +16,9 @@ import type {
 import type { Storage } from "../storage/index.js";
 import type { Author, Commit, CommitResult, Lease, LeaseHolder, StoredTable } from "./commit.js";
 import type { Compatibility, OnBreaking } from "./compatibility.js";
-import type { CatalogContents, Durability, StateRow } from "./contents.js";
+import type { CatalogContents, Durability } from "./contents.js";
 import type { Namespace, TableName } from "./names.js";
+import type { StateStore } from "./state-kind.js";
 import type { Owner } from "./store/place.js";
 
 export interface CatalogOptions {
@@ -109,16 +110,7 @@ export interface NamespaceUpdate {
   readonly missing: readonly string[];
 }
 
-/**
- * Every method may throw a LakeError. What is missing is a MissingError. Methods that change something without taking
- * an author act for a REST client.
- */
-export interface Catalog {
-  readonly warehouse: string;
-  /** The warehouse, and the other places where tables may lie. */
-  readonly allowedFolders: readonly string[];
-  readonly formatVersion: FormatVersion;
-
+export interface NamespaceCatalog {
   /** The direct children; `[]` is the root. */
   listNamespaces(parent: Namespace, page?: PageRequest): Promise<Page<Namespace>>;
   /** Creates missing ancestors too. */
@@ -127,7 +119,9 @@ export interface Catalog {
   updateNamespace(namespace: Namespace, updates: Properties, removals: readonly string[]): Promise<NamespaceUpdate>;
   /** A "conflict" while it holds anything. */
   dropNamespace(namespace: Namespace): Promise<void>;
+}
 
+export interface TableFinder {
   listTables(namespace: Namespace, page?: PageRequest): Promise<Page<TableName>>;
   /** Every stored table of every namespace, in one consistent read. */
   allTables(): Promise<TableEntry[]>;
@@ -139,11 +133,20 @@ export interface Catalog {
   /** The stored table of exactly that name: never a projection, and with its latest schema even while held. */
   findTable(name: TableName): Promise<StoredTable | undefined>;
   findTableById(uuid: string): Promise<StoredTable | undefined>;
+}
+
+/** Where tables may lie. */
+export interface TableLocations {
+  readonly warehouse: string;
+  /** The warehouse, and the other places where tables may lie. */
+  readonly allowedFolders: readonly string[];
   /** A folder of its own, in ASCII, whatever the name. */
   newTableLocation(name: TableName, uuid: string): string;
   /** Throws "refused" unless the URL lies in the warehouse or an allowed location. */
   checkLocation(url: string): void;
+}
 
+export interface Committer {
   /**
    * The one gate. It returns when done, and throws "conflict" when a requirement fails or the lease is lost,
    * "unknown-outcome" when the database went away at the last step, and any other kind only if nothing changed.
@@ -151,7 +154,12 @@ export interface Catalog {
   commit(commit: Commit): Promise<CommitResult>;
   /** Puts the commit's table changes through every rule, and gives what `commit` would, but stores nothing. */
   prepare(commit: Commit): Promise<CommitResult>;
+}
 
+/** The REST protocol's operations on one table, each of them a commit. */
+export interface TableCatalog {
+  /** Of new tables. */
+  readonly formatVersion: FormatVersion;
   /** A client's commit to one table, answered with the table as that name serves it. */
   commitTable(
     name: TableName,
@@ -165,7 +173,9 @@ export interface Catalog {
   renameTable(from: TableName, to: TableName, author?: Author): Promise<void>;
   /** Deletes no file, and returns the table so that the caller can, unless its metadata is damaged. */
   dropTable(name: TableName, author?: Author): Promise<StoredTable | undefined>;
+}
 
+export interface ViewCatalog {
   listViews(namespace: Namespace, page?: PageRequest): Promise<Page<TableName>>;
   /** The views of every namespace. */
   allViews(): Promise<TableName[]>;
@@ -180,19 +190,25 @@ export interface Catalog {
   ): Promise<StoredView>;
   renameView(from: TableName, to: TableName): Promise<void>;
   dropView(name: TableName): Promise<void>;
+}
 
-  readState(key: string): Promise<string | undefined>;
-  /** Ordered by key, in one consistent read. */
-  listState(prefix: string): Promise<StateRow[]>;
+export interface LeaseStore {
+  /** Undefined while another holds it. */
+  acquireLease(name: string): Promise<Lease | undefined>;
+  leaseHolder(name: string): Promise<LeaseHolder | undefined>;
+}
 
-  /** As of one instant, in a fixed order. */
-  exportContents(): Promise<CatalogContents>;
-  /** Throws "refused" unless this catalog is empty, and the lake's owner is known to be lost or is to be replaced. */
-  checkRecoverable(options: { readonly takeOver: boolean; readonly ownerInBackup?: Owner | undefined }): Promise<void>;
-  /** Shuts the warehouse's owner out, has the files put in place, and fills this catalog in one transaction. */
-  recover(contents: CatalogContents, putBackFiles?: () => Promise<void>): Promise<void>;
-  /** Whether it has no namespace, and so no table. */
-  isEmpty(): Promise<boolean>;
+export interface RequestStore {
+  /**
+   * Runs the action once for an idempotency key, across all servers, and gives repeats its reply for
+   * IDEMPOTENCY_LIFETIME_MS. An action that throws is forgotten, unless its outcome is unknown, so return the errors
+   * that are final. The same key with another fingerprint is "invalid"; one still running is "unavailable".
+   */
+  once(key: string, fingerprint: string, action: () => Promise<string>): Promise<string>;
+}
+
+/** A warehouse belongs to one catalog. */
+export interface WarehouseOwnership {
   /** Throws "refused" if the warehouse is another catalog's. */
   checkOwner(): Promise<void>;
   /** The same, and takes a free one. A commit does this itself. Call it before reading a slot or deleting a file. */
@@ -201,20 +217,37 @@ export interface Catalog {
   takeOver(): Promise<void>;
   /** This catalog, as the warehouse names it. */
   asOwner(): Promise<Owner>;
+}
+
+export interface CatalogRecovery {
+  /** As of one instant, in a fixed order. */
+  exportContents(): Promise<CatalogContents>;
+  /** Throws "refused" unless this catalog is empty, and the lake's owner is known to be lost or is to be replaced. */
+  checkRecoverable(options: { readonly takeOver: boolean; readonly ownerInBackup?: Owner | undefined }): Promise<void>;
+  /** Shuts the warehouse's owner out, has the files put in place, and fills this catalog in one transaction. */
+  recover(contents: CatalogContents, putBackFiles?: () => Promise<void>): Promise<void>;
+  /** Whether it has no namespace, and so no table. */
+  isEmpty(): Promise<boolean>;
   /** Shortens the journal to what the catalog holds now. With nothing new, it does not touch the warehouse. */
   checkpoint(): Promise<void>;
+}
 
-  /** Undefined while another holds it. */
-  acquireLease(name: string): Promise<Lease | undefined>;
-  leaseHolder(name: string): Promise<LeaseHolder | undefined>;
-
-  /**
-   * Runs the action once for an idempotency key, across all servers, and gives repeats its reply for
-   * IDEMPOTENCY_LIFETIME_MS. An action that throws is forgotten, unless its outcome is unknown, so return the errors
-   * that are final. The same key with another fingerprint is "invalid"; one still running is "unavailable".
-   */
-  once(key: string, fingerprint: string, action: () => Promise<string>): Promise<string>;
-
+/**
+ * All of the parts above. Code that needs few of them names those. Every method may throw a LakeError. What is missing
+ * is a MissingError. Methods that change something without taking an author act for a REST client.
+ */
+export interface Catalog
+  extends NamespaceCatalog,
+    TableFinder,
+    TableLocations,
+    Committer,
+    TableCatalog,
+    ViewCatalog,
+    StateStore,
+    LeaseStore,
+    RequestStore,
+    WarehouseOwnership,
+    CatalogRecovery {
   /** Releases the leases that are still held. */
   close(): Promise<void>;
 }

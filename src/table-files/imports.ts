@@ -1,9 +1,10 @@
 import { mapConcurrently } from "../base/index.js";
 import {
-  type Catalog,
+  type CatalogRecovery,
   DamagedError,
   type StoredTable,
   SYSTEM_NAMESPACE,
+  type TableFinder,
   type TableName,
   writePaths,
 } from "../catalog/index.js";
@@ -71,7 +72,7 @@ export class Imports {
   /** By table UUID. */
   private known = new Map<string, Reach>();
 
-  constructor(private readonly catalog: Catalog) {}
+  constructor(private readonly catalog: TableFinder) {}
 
   /** What the catalog's tables need outside their own folders, as they are now. */
   async claims(io: TableReader): Promise<Claims> {
@@ -97,7 +98,7 @@ export class Imports {
 
 /** Another table in whose present or former folder one of these files of the table lies. */
 export async function findLender(
-  catalog: Catalog,
+  catalog: CatalogRecovery,
   { uuid, metadata }: StoredTable,
   urls: readonly string[],
 ): Promise<TableName | undefined> {

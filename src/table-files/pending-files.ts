@@ -1,4 +1,4 @@
-import type { Catalog, Lease } from "../catalog/index.js";
+import type { Lease, LeaseStore } from "../catalog/index.js";
 
 /** A further writer to the same table is covered only by the grace period. */
 const MOST_WRITERS = 16;
@@ -8,7 +8,7 @@ function leaseNames(location: string): string[] {
 }
 
 /** Clean-up spares what is written to the table's folder from now until the lease ends, however long that takes. */
-export async function holdPendingFiles(catalog: Catalog, location: string): Promise<Lease | undefined> {
+export async function holdPendingFiles(catalog: LeaseStore, location: string): Promise<Lease | undefined> {
   for (const name of leaseNames(location)) {
     const lease = await catalog.acquireLease(name);
     if (lease) return lease;
@@ -17,7 +17,7 @@ export async function holdPendingFiles(catalog: Catalog, location: string): Prom
 }
 
 /** When the earliest of those writers began, or infinity. Ask before loading the table, which then has their files. */
-export async function pendingSinceMs(catalog: Catalog, location: string): Promise<number> {
+export async function pendingSinceMs(catalog: LeaseStore, location: string): Promise<number> {
   const holders = await Promise.all(leaseNames(location).map((name) => catalog.leaseHolder(name)));
   return Math.min(...holders.map((holder) => holder?.sinceMs ?? Number.POSITIVE_INFINITY));
 }

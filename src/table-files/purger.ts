@@ -1,5 +1,5 @@
 import { explain, LakeError, mapConcurrently } from "../base/index.js";
-import { type Catalog, displayName, type StoredTable } from "../catalog/index.js";
+import { displayName, type StoredTable, type TableFinder, type TableLocations } from "../catalog/index.js";
 import { type TableReader, tableReader } from "../reader/index.js";
 import { confine, type Storage } from "../storage/index.js";
 import { removeEmptyFolders } from "./disk-folders.js";
@@ -28,11 +28,11 @@ async function ownFiles(io: TableReader, table: StoredTable): Promise<Map<string
  * path that a client wrote into metadata is ever deleted as such.
  */
 export class Purger {
-  readonly #catalog: Catalog;
+  readonly #catalog: TableLocations;
   readonly #storage: Storage;
   readonly #imports: Imports;
 
-  constructor(catalog: Catalog, storage: Storage) {
+  constructor(catalog: TableFinder & TableLocations, storage: Storage) {
     this.#catalog = catalog;
     this.#storage = confine(storage, catalog.allowedFolders);
     this.#imports = new Imports(catalog);

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { isLakeError, LakeError, retry } from "../../base/index.js";
-import type { Catalog, CatalogContents } from "../../catalog/index.js";
+import type { CatalogContents, TableLocations } from "../../catalog/index.js";
 import { joinLocation } from "../../storage/index.js";
 import { deleteFiles } from "../table-files.js";
 import {
@@ -29,7 +29,7 @@ export interface BackedUp extends Transfer {
   readonly outside: readonly string[];
 }
 
-function isAllowed(catalog: Catalog, url: string): boolean {
+function isAllowed(catalog: TableLocations, url: string): boolean {
   try {
     catalog.checkLocation(url);
     return true;

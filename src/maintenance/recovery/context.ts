@@ -1,8 +1,8 @@
-import type { Catalog, StateRow } from "../../catalog/index.js";
+import type { CatalogRecovery, LeaseStore, StateRow, TableLocations, WarehouseOwnership } from "../../catalog/index.js";
 import type { Storage } from "../../storage/index.js";
 
 export interface RecoveryContext {
-  readonly catalog: Catalog;
+  readonly catalog: CatalogRecovery & WarehouseOwnership & TableLocations & LeaseStore;
   readonly storage: Storage;
   /** What a catalog that is put back should hold in place of these rows. */
   recoveredState(rows: readonly StateRow[]): StateRow[];

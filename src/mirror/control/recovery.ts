@@ -1,4 +1,4 @@
-import { type Catalog, NotOwnerError, type StateRow } from "../../catalog/index.js";
+import { NotOwnerError, type StateRow, type WarehouseOwnership } from "../../catalog/index.js";
 import { type Connection, quoteName } from "../../postgres/index.js";
 import type { Progress, SourceRecord } from "../records.js";
 
@@ -6,7 +6,7 @@ import type { Progress, SourceRecord } from "../records.js";
  * Call it before touching a slot. The warehouse shuts out a catalog that was replaced, unless that has a warehouse of its
  * own, as on the disk of another machine. So a catalog that takes over says when it did, in the publication's comment.
  */
-export async function claimSlot(catalog: Catalog, db: Connection, slot: string | undefined): Promise<void> {
+export async function claimSlot(catalog: WarehouseOwnership, db: Connection, slot: string | undefined): Promise<void> {
   await catalog.claimWarehouse();
   const [publication] = await db.query<{ comment: string | null }>(
     "SELECT obj_description(oid, 'pg_publication') AS comment FROM pg_publication WHERE pubname = $1",
