@@ -1,4 +1,5 @@
 import { formatDuration, type Problem, problemOf } from "../base/index.js";
+import type { Catalog } from "../catalog/index.js";
 import { type MaintenanceStatus, maintenanceStatus } from "../maintenance/index.js";
 import { type MirrorStatus, slotsByMirror } from "../mirror/index.js";
 import type { LakeProblem, LakeStatus } from "../rest-api/index.js";
@@ -7,7 +8,7 @@ import { fullDisks } from "./full-disks.js";
 import { mirrorsOf } from "./mirrors.js";
 import type { Lake } from "./open.js";
 import { outputStatuses } from "./outputs.js";
-import { runningProcesses } from "./processes.js";
+import { type KnownProcess, runningProcesses } from "./processes.js";
 
 function within(part: string, problems: readonly Problem[]): LakeProblem[] {
   return problems.map((problem) => ({ part, ...problem }));
@@ -38,6 +39,12 @@ export async function abandonedSlots({ catalog, config }: Lake): Promise<LakePro
   });
 }
 
+/** A SQLite file that was deleted or replaced goes on answering queries, but not when asked where it is. */
+async function processesOf(catalog: Catalog): Promise<KnownProcess[]> {
+  await catalog.asOwner();
+  return runningProcesses(catalog);
+}
+
 function maintenanceProblems({ failures }: MaintenanceStatus): Problem[] {
   return failures.map(({ table, seconds, error }) => {
     const [cause, ...fix] = error.split("\n");
@@ -61,7 +68,7 @@ export async function lakeStatus(lake: Lake, names: readonly string[] = []): Pro
   const read = <T>(part: string, reading: Promise<T>): Promise<T | undefined> =>
     reading.catch((error: unknown) => void unread.push({ part, ...problemOf(error) }));
 
-  const [disks, processes] = [await fullDisks(config), await read("catalog", runningProcesses(catalog))];
+  const [disks, processes] = [await fullDisks(config), await read("catalog", processesOf(catalog))];
   if (!processes)
     return { healthy: false, isComplete: false, problems: [...unread, ...disks], mirrors: [], outputs: [] };
   const isWhole = names.length === 0;

@@ -102,6 +102,7 @@ test("an admin watches a mirror, and pauses, resumes and resyncs it", async () =
 
   await button(page, "Pause").click();
   await shows(page.locator("main"), /app paused .*holds WAL/);
+  await shows(page.locator("main > :first-child"), /Problems .*unhealthy.*app: .*paused.*lake resume app/);
   await button(page, "Resume").click();
   await button(page, "Resync sales.orders").click();
   await button(page.getByRole("dialog"), "Copy again").click();

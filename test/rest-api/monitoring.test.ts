@@ -1,4 +1,5 @@
-import { readFileSync } from "node:fs";
+import { copyFileSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import type { MirrorStatus } from "../../src/mirror/index.js";
 import { recent } from "../../src/rest-api/monitoring/recent.js";
@@ -174,4 +175,24 @@ test("`lake run` reports a real mirror, and stays ready when its source goes awa
   await postgres.halt("crash");
   await until("bad health", async () => (await scrape(lake.uri))['lake_mirror_healthy{mirror="app"}'] === 0);
   expect([await statusOf(`${lake.uri}/readyz`), await statusOf(`${lake.uri}/health`)]).toEqual([200, 503]);
+});
+
+test("a catalog file that is deleted, or replaced by a copy, is unhealthy in the server and beside it", async () => {
+  const lake = new TestLake();
+  onTestFinished(() => lake.dispose());
+  await lake.call("sql", "CREATE TABLE t (id INT)");
+  const file = join(lake.folder, "lake.db");
+  copyFileSync(file, `${file}.copy`);
+  await lake.start("serve");
+  expect(await statusOf(`${lake.uri}/health`)).toBe(200);
+  for (const suffix of ["", "-wal", "-shm"]) rmSync(file + suffix);
+  const beside = await lake.attempt("status", "--check");
+  expect(beside).toMatchObject({ code: 1, stderr: expect.stringContaining("lake rebuild") });
+  renameSync(`${file}.copy`, file);
+  await until("bad health", async () => (await statusOf(`${lake.uri}/health`)) === 503);
+  expect(await (await fetch(`${lake.uri}/lake/v1/health`)).json()).toMatchObject({
+    problems: [{ part: "catalog", cause: expect.stringContaining("deleted or replaced") }],
+  });
+  expect(await scrape(lake.uri)).toMatchObject({ lake_healthy: 0, lake_catalog_up: 0 });
+  expect([await statusOf(`${lake.uri}/healthz`), await statusOf(`${lake.uri}/readyz`)]).toEqual([200, 503]);
 });

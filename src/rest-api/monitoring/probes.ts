@@ -7,9 +7,9 @@ import type { SharedStatus } from "./status.js";
 
 const CATALOG_LOOK = { freshMs: 1000, patienceMs: 2000 };
 
-/** Whether the catalog's database answers a query. */
+/** Whether the catalog's database answers a query, and is still the one that the config names. */
 export function catalogProbe(catalog: Catalog): () => Promise<boolean> {
-  const look = recent(() => catalog.readState("probe").then(() => true), CATALOG_LOOK);
+  const look = recent(() => catalog.asOwner().then(() => true), CATALOG_LOOK);
   return async () => (await look()) === true;
 }
 
