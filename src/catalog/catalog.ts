@@ -224,8 +224,8 @@ export interface CatalogRecovery {
   exportContents(): Promise<CatalogContents>;
   /** Throws "refused" unless this catalog is empty, and the lake's owner is known to be lost or is to be replaced. */
   checkRecoverable(options: { readonly takeOver: boolean; readonly ownerInBackup?: Owner | undefined }): Promise<void>;
-  /** Shuts the warehouse's owner out, has the files put in place, and fills this catalog in one transaction. */
-  recover(contents: CatalogContents, putBackFiles?: () => Promise<void>): Promise<void>;
+  /** Shuts the warehouse's owner out, and then fills this catalog, in one transaction, with what `prepare` gives. */
+  recover(prepare: () => Promise<CatalogContents>): Promise<void>;
   /** Whether it has no namespace, and so no table. */
   isEmpty(): Promise<boolean>;
   /** Shortens the journal to what the catalog holds now. With nothing new, it does not touch the warehouse. */

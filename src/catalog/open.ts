@@ -116,15 +116,15 @@ export async function openCatalog(options: CatalogOptions): Promise<Catalog> {
       await database.run(checkEmpty);
       if (!takeOver) await ownership.checkOwnerLost(ownerInBackup);
     },
-    async recover(contents, putBackFiles) {
+    async recover(prepare) {
       const owner = await ownership.seize();
-      await putBackFiles?.();
+      const contents = await prepare();
       await plain.transaction("names", (sql) => importContents(sql, contents, locations, owner));
       await database.restart();
     },
     isEmpty: async () => !(await database.run(hasNamespaces)),
     checkOwner: () => ownership.check(),
-    claimWarehouse: () => ownership.claim(),
+    claimWarehouse: () => database.claim(),
     takeOver: () => ownership.takeOver(),
     asOwner: () => ownership.mine(),
     checkpoint: () => database.checkpoint(),

@@ -6,6 +6,7 @@ import { FILES_AT_ONCE } from "../metadata-files.js";
 import { exportContents } from "../store/contents.js";
 import { Database, type Engine, type Sql } from "../store/database.js";
 import { markSaved, readHead, readUnsaved, recordChanges, rowsOf, skipRevisions } from "../store/journal.js";
+import { hasNamespaces } from "../store/namespaces.js";
 import { NotOwnerError } from "../store/place.js";
 import { listJournal, NAMES_FILE, writeJournalFile } from "./journal-files.js";
 import type { Ownership } from "./ownership.js";
@@ -47,12 +48,12 @@ export class JournaledDatabase extends Database {
 
   /** Call it before writing to the warehouse, and after reading what the write builds on. */
   async beforeWrite(): Promise<void> {
-    await this.start();
+    await this.claim();
     await this.save("if-due");
   }
 
   override async transaction<T>(scope: "names" | "rows", action: (sql: Sql) => Promise<T>): Promise<T> {
-    if (scope === "names") await this.start();
+    if (scope === "names") await this.claim();
     let queued: "due" | "deferred" | undefined;
     try {
       return await super.transaction(scope, async (sql) => {
@@ -70,8 +71,8 @@ export class JournaledDatabase extends Database {
   /** Replaces the journal's files by one, unless that is all there is. Values that were overwritten are then gone. */
   async checkpoint(): Promise<void> {
     const { revision, checkpointed } = await this.run(readHead);
-    if (revision === checkpointed) return;
-    await this.start();
+    if (revision === checkpointed && (checkpointed > 0 || !(await this.run(hasNamespaces)))) return;
+    await this.claim();
     await this.writeCheckpoint();
   }
 
@@ -90,8 +91,8 @@ export class JournaledDatabase extends Database {
     await super.close();
   }
 
-  /** Each time it confirms the owner. Once it looks whether the journal is missing, or ahead of an older catalog. */
-  private async start(): Promise<void> {
+  /** Each time it claims the warehouse. Once it looks whether the journal is missing, or ahead of an older catalog. */
+  async claim(): Promise<void> {
     const { ownership, storage, warehouse } = this.options;
     const look = async (): Promise<void> => {
       const files = await listJournal(storage, warehouse);
@@ -120,7 +121,7 @@ export class JournaledDatabase extends Database {
     clearTimeout(this.timer);
     this.timer = undefined;
     try {
-      await this.start();
+      await this.claim();
       await this.save("now");
     } catch (error) {
       this.options.log.warn({}, `Could not write the catalog's journal to the warehouse yet. ${explain(error)}`);

@@ -9,7 +9,6 @@ import {
   type TableName,
 } from "../../catalog/index.js";
 import { READS_AT_ONCE } from "../../reader/index.js";
-import { groupBy } from "../../writer/index.js";
 import type { RecoveryContext } from "./context.js";
 import { type Folder, latestOf, type Version, WarehouseScan } from "./warehouse-scan.js";
 import { guessContents, readNamesFile } from "./without-journal.js";
@@ -49,7 +48,8 @@ async function findLatest(scan: WarehouseScan, entry: CatalogEntry, folders: rea
   const isLater = (url: string): boolean => kind === "table" && fileNumber(url) > fileNumber(metadataLocation);
   const own = folders.flatMap(({ versions }) => versions).filter((version) => version.uuid === uuid);
   const later = own.filter(({ url, atMs }) => isLater(url) && atMs >= registeredMs);
-  const newest = latestOf(later.filter(({ url }) => !needsJournal(url))) ?? (await scan.version(metadataLocation));
+  const known = (await scan.version(metadataLocation)) ?? [];
+  const newest = latestOf(later.filter(({ url }) => !needsJournal(url)).concat(known));
   const latest = newest ?? latestOf(own);
   const isBeyond = (url: string): boolean => isLater(url) && fileNumber(url) > (latest?.number ?? 0);
   const faults = [
@@ -79,10 +79,19 @@ function rootsOf(warehouse: string, known: CatalogContents | undefined): string[
   return [warehouse, ...folders.filter((folder) => !folder.startsWith(`${warehouse}/`))];
 }
 
-/** Fills an empty catalog with each table and view of the warehouse, at its latest commit. It deletes no table's file. */
-export async function rebuildCatalog(context: RecoveryContext, options: RebuildOptions): Promise<Rebuilt> {
+function foldersByUuid(folders: readonly Folder[]): Map<string, Folder[]> {
+  const byUuid = new Map<string, Folder[]>();
+  for (const folder of folders)
+    for (const uuid of new Set(folder.versions.map((version) => version.uuid)))
+      byUuid.set(uuid, [...(byUuid.get(uuid) ?? []), folder]);
+  return byUuid;
+}
+
+async function readWarehouse(
+  context: RecoveryContext,
+  { acceptDamage }: RebuildOptions,
+): Promise<{ contents: CatalogContents; report: Rebuilt }> {
   const { catalog, storage } = context;
-  await catalog.checkRecoverable(options);
   const faults: string[] = [];
   const noteDamage = (error: unknown): undefined => {
     if (!isLakeError(error, "invalid")) throw error;
@@ -92,45 +101,52 @@ export async function rebuildCatalog(context: RecoveryContext, options: RebuildO
   const names = journal ? undefined : await readNamesFile(context).catch(noteDamage);
   const scan = await WarehouseScan.of(storage, rootsOf(catalog.warehouse, journal ?? names));
   const folders = await scan.folders();
-  const { guessed, ...contents } = journal ? { ...journal, guessed: [] } : guessContents(folders, names);
+  const { guessed, ...known } = journal ? { ...journal, guessed: new Set() } : guessContents(folders, names);
+  const byUuid = foldersByUuid(folders);
+  const found = await mapConcurrently(known.entries, READS_AT_ONCE, (entry) =>
+    findLatest(scan, entry, byUuid.get(entry.uuid) ?? []),
+  );
+  for (const { url, versions } of journal ? [] : folders)
+    if (versions.length === 0) faults.push(`no metadata file in ${url} can be read`);
+  for (const each of found) for (const fault of each.faults) faults.push(fault);
+  if (!acceptDamage) refuseIfDamaged(faults);
 
-  const owned = folders.flatMap((folder) =>
-    [...new Set(folder.versions.map(({ uuid }) => uuid))].map((uuid) => ({ uuid, folder })),
-  );
-  const byUuid = groupBy(owned, ({ uuid }) => uuid);
-  const found = await mapConcurrently(contents.entries, READS_AT_ONCE, (entry) =>
-    findLatest(scan, entry, byUuid.get(entry.uuid)?.map(({ folder }) => folder) ?? []),
-  );
-  const unreadable = journal ? [] : folders.filter(({ versions }) => versions.length === 0);
-  faults.push(
-    ...unreadable.map(({ url }) => `no metadata file in ${url} can be read`),
-    ...found.flatMap((each) => each.faults),
-  );
-  if (!options.acceptDamage) refuseIfDamaged(faults);
   const entries = found.flatMap(({ entry, latest }) => (latest ? { ...entry, metadataLocation: latest.url } : []));
-  // A lake that has an owner may be empty, and must not stay locked.
-  if (
-    entries.length === 0 &&
-    !journal &&
-    (await catalog.checkOwner().then(
-      () => true,
-      () => false,
-    ))
-  )
-    throw new LakeError("failed", `There is no table in ${catalog.warehouse}.`, {
-      fix: "Check `warehouse` in lake.yaml. If its files are lost too, use `lake restore`.",
-    });
-
-  await catalog.recover({ ...contents, entries, state: context.recoveredState(contents.state) });
   const kept = new Set(entries.map(({ uuid }) => uuid));
   const dropped = folders.filter(({ versions }) => !versions.some(({ uuid }) => kept.has(uuid)));
   return {
-    entries: entries.map(({ name, uuid }) => ({ name, isGuessed: guessed.some((each) => each === uuid) })),
-    skipped: [
-      ...dropped.map(({ url }) => ({ url, why: "it was dropped" })),
-      ...found.flatMap(({ unfinished }) => unfinished.map(({ url }) => ({ url, why: "its commit did not finish" }))),
-    ],
-    faults,
-    hasState: (journal ?? names) !== undefined,
+    contents: { namespaces: known.namespaces, entries, state: context.recoveredState(known.state) },
+    report: {
+      entries: entries.map(({ name, uuid }) => ({ name, isGuessed: guessed.has(uuid) })),
+      skipped: [
+        ...dropped.map(({ url }) => ({ url, why: "it was dropped" })),
+        ...found.flatMap(({ unfinished }) => unfinished.map(({ url }) => ({ url, why: "its commit did not finish" }))),
+      ],
+      faults,
+      hasState: (journal ?? names) !== undefined,
+    },
   };
+}
+
+/** Fills an empty catalog with each table and view of the warehouse, at its latest commit. It deletes no table's file. */
+export async function rebuildCatalog(context: RecoveryContext, options: RebuildOptions): Promise<Rebuilt> {
+  const { catalog } = context;
+  await catalog.checkRecoverable(options);
+  let found = await readWarehouse(context, options);
+  // A lake without tables that has had an owner is rebuilt all the same, or it would stay locked.
+  const isFree = (): Promise<boolean> =>
+    catalog.checkOwner().then(
+      () => true,
+      () => false,
+    );
+  if (found.contents.entries.length === 0 && (await isFree()))
+    throw new LakeError("failed", `There is no table in ${catalog.warehouse}.`, {
+      fix: "Check `warehouse` in lake.yaml. If its files are lost too, use `lake restore`.",
+    });
+  await catalog.recover(async () => {
+    // An owner that is still running has been committing until now.
+    if (options.takeOver) found = await readWarehouse(context, options);
+    return found.contents;
+  });
+  return found.report;
 }

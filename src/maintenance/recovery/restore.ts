@@ -114,8 +114,9 @@ export async function restore(context: BackupContext, options: RestoreOptions): 
   const repairs = found.flatMap((repair) => repair ?? []);
   const lost = repairs.flatMap(({ url, digest }) => (digest ? [] : url));
   refuseIfLost(context, lost, "The warehouse has no intact ones either. Nothing was changed. Restore another backup.");
-  await catalog.recover({ ...index, state: context.recoveredState([...index.state, ...secret]) }, async () => {
+  await catalog.recover(async () => {
     await mapConcurrently(repairs, COPIES_AT_ONCE, (repair) => putBack(context, repair));
+    return { ...index, state: context.recoveredState([...index.state, ...secret]) };
   });
   return transferOf(
     index,

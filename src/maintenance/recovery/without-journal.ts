@@ -43,7 +43,7 @@ function guessedName({ location, uuid }: Version): TableName {
 export function guessContents(
   folders: readonly Folder[],
   names: Names | undefined,
-): CatalogContents & { readonly guessed: readonly string[] } {
+): CatalogContents & { readonly guessed: ReadonlySet<string> } {
   const known = new Map(names?.entries.map((entry) => [entry.uuid, entry]));
   // Of two folders of one table, or two tables of one name, the later one counts.
   const latest = folders.flatMap(({ versions }) => latestOf(versions) ?? []).sort((a, b) => b.atMs - a.atMs);
@@ -69,6 +69,6 @@ export function guessContents(
       ...gone.map((entry) => ({ ...entry, metadataLocation: `${entry.folders[0]}metadata/*.metadata.json` })),
     ],
     state: names?.state ?? [],
-    guessed: guessed.map(({ uuid }) => uuid),
+    guessed: new Set(guessed.map(({ uuid }) => uuid)),
   };
 }
