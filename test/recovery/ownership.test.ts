@@ -1,10 +1,10 @@
 import { cpSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { checkStorage, maintenanceOf } from "../../src/lake/index.js";
+import { checkStorage, maintenanceOf, syncMirrors } from "../../src/lake/index.js";
 import { maintainTable } from "../../src/maintenance/index.js";
 import { teardownMirror } from "../../src/mirror/index.js";
 import { failure } from "../support/catalog.js";
-import { until } from "../support/lake.js";
+import { TestLake, until } from "../support/lake.js";
 import { TestMirror } from "../support/mirror.js";
 import { startPostgres, type TestPostgres } from "../support/postgres.js";
 import { commandsOn, rowsOf } from "./commands.js";
@@ -153,6 +153,25 @@ test("a copy leaves the slot alone, and after a restore the old process gives wa
   await running.stop();
   rmSync(lake.path("warehouse", "_lake_catalog", "owner.json"));
   await expect(running.sync()).rejects.toThrow(/The slot .* belongs to another catalog/);
+});
+
+test("a query mirror keeps its watermark through a rebuild, and writes no journal while it finds nothing", async () => {
+  const db = await postgres.createDatabase();
+  await db.sql("CREATE TABLE events (id int); INSERT INTO events VALUES (1)");
+  const log = { source: db.url, query: "SELECT id FROM events", to: "public.log", watermark: "id" };
+  const lake = commandsOn(new TestLake({ config: { mirrors: { log } } }));
+  const sync = () => lake.using((opened) => syncMirrors(opened, [], never));
+  await sync();
+  const journal = lake.files("warehouse", /journal/);
+  await sync();
+  expect(lake.files("warehouse", /journal/)).toEqual(journal);
+  await db.sql("TRUNCATE events; INSERT INTO events VALUES (1), (2)");
+  await sync();
+  await db.sql("DELETE FROM events WHERE id = 1; INSERT INTO events VALUES (3)");
+  lake.loseCatalog();
+  await lake.rebuild();
+  await sync();
+  expect(await lake.sql("SELECT id FROM log ORDER BY id")).toEqual(["1", "2", "3"]);
 });
 
 test("a lake run by sync alone keeps its kept and soft-deleted rows, its masks and its slot through a rebuild", async () => {

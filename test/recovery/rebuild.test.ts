@@ -148,6 +148,16 @@ test("drops, renames and views need no maintenance, and commits that a restore u
   expect([await names(), await lake.sql(all)]).toEqual([["naïve b", "v"], ["1|2"]]);
 });
 
+test("a file is not loaded twice after a rebuild", async () => {
+  const lake = commandsOn();
+  writeFileSync(lake.path("1.csv"), "id\n1\n");
+  await lake.cli.call("load", "1.csv", "--into", "sales");
+  lake.loseCatalog();
+  await lake.rebuild();
+  await lake.cli.call("load", "1.csv", "--into", "sales");
+  expect(await lake.sql("SELECT id FROM sales")).toEqual(["1"]);
+});
+
 async function threeCommits() {
   const lake = commandsOn();
   await lake.sql("CREATE TABLE t AS SELECT 1 AS id");
