@@ -1,3 +1,4 @@
+import { hostname } from "node:os";
 import { type TaskControl, WorkerPool } from "../base/index.js";
 import type { TableEntry } from "../catalog/index.js";
 import type { HouseContext, MaintenanceContext, Policy, Report } from "../maintenance/index.js";
@@ -62,6 +63,8 @@ export function startMaintenance(lake: Lake): { close(): Promise<void> } {
       ...houseOf(lake, signal),
       policy: policyOf(config),
       log,
+      // Each machine's cache needs a process that sweeps it. Those processes share the tables by a lease for each.
+      leaseName: `maintenance/cache/${hostname()}/${config.cache}`,
       tend: (table, cleansUp) => pool.run("tend", { table, cleansUp }, { signal }),
     }),
   );

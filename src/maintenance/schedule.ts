@@ -1,6 +1,7 @@
 import { backoffMs, explain, isLakeError, type Log, sleep } from "../base/index.js";
 import { type Catalog, displayName, type TableEntry } from "../catalog/index.js";
 import type { Storage } from "../storage/index.js";
+import { supervise } from "../supervisor/index.js";
 import { graceMsOf, type Policy } from "./context.js";
 import { forgetDroppedTables, recordOutcome, WHOLE_LAKE } from "./health.js";
 import { describeReport, type Report } from "./maintain.js";
@@ -29,6 +30,8 @@ export interface HouseContext {
 export interface ScheduleOptions extends HouseContext {
   readonly policy: Policy;
   readonly log: Log;
+  /** Of the processes that give the same name, one at a time maintains. */
+  readonly leaseName: string;
   /** `tendTable`, wherever it runs. */
   tend(table: TableEntry, cleansUp: boolean): Promise<Report | undefined>;
 }
@@ -99,29 +102,30 @@ async function visit(options: ScheduleOptions, entry: TableEntry, last: Visit): 
 
 /** Tends each table that has changed, one at a time, until the signal aborts. It never fails. */
 export async function keepMaintained(options: ScheduleOptions): Promise<void> {
-  const { catalog, log, signal } = options;
+  const { catalog, log, signal, leaseName } = options;
   let visits = new Map<string, Visit>();
-  let saved = { names: "", atMs: 0 };
-  let complaint = "";
-  let restMs = PASS_EVERY_MS;
-  for (await sleep(restMs, signal); !signal.aborted; await sleep(restMs, signal)) {
-    restMs = PASS_EVERY_MS;
-    try {
-      const next = new Map<string, Visit>();
-      const tables = await catalog.allTables();
-      for (const entry of tables)
-        if (!signal.aborted) next.set(entry.uuid, await visit(options, entry, visits.get(entry.uuid) ?? NEVER));
-      for (const [uuid, made] of next)
-        if (made !== visits.get(uuid) && made.failures === 0)
-          restMs = Math.min(restMs, Math.max(SHORTEST_PASS_EVERY_MS, made.againInMs ?? restMs));
-      visits = next;
-      const names = JSON.stringify(tables.map(({ name, uuid }) => [name, uuid]));
-      if (signal.aborted || (names === saved.names && Date.now() - saved.atMs < KEEP_HOUSE_EVERY_MS)) continue;
-      await keepHouse(options);
-      [saved, complaint] = [{ names, atMs: Date.now() }, ""];
-    } catch (error) {
-      if (explain(error) !== complaint) log.warn({}, `Maintenance failed, and will try again. ${explain(error)}`);
-      complaint = explain(error);
-    }
-  }
+  let kept = { names: "", atMs: 0 };
+  const pass = async (leased: AbortSignal): Promise<number> => {
+    const next = new Map<string, Visit>();
+    const tables = await catalog.allTables();
+    for (const entry of tables)
+      if (!leased.aborted) next.set(entry.uuid, await visit(options, entry, visits.get(entry.uuid) ?? NEVER));
+    let restMs = PASS_EVERY_MS;
+    for (const [uuid, made] of next)
+      if (made !== visits.get(uuid) && made.failures === 0)
+        restMs = Math.min(restMs, Math.max(SHORTEST_PASS_EVERY_MS, made.againInMs ?? restMs));
+    visits = next;
+    const names = JSON.stringify(tables.map(({ name, uuid }) => [name, uuid]));
+    if (leased.aborted || (names === kept.names && Date.now() - kept.atMs < KEEP_HOUSE_EVERY_MS)) return restMs;
+    await keepHouse(options);
+    kept = { names, atMs: Date.now() };
+    return restMs;
+  };
+  await sleep(PASS_EVERY_MS, signal);
+  await supervise({
+    ...{ catalog, log, signal, leaseName },
+    title: "Maintenance",
+    open: async (leased) => ({ step: () => pass(leased.signal) }),
+    retryAfterMs: () => PASS_EVERY_MS,
+  });
 }

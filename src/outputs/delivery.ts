@@ -16,7 +16,7 @@ import { WebhookSink } from "./webhook/sink.js";
 /** The catalog is looked at this often, and less so the longer that nothing has happened. */
 const POLL_MS = { first: 100, longest: 1000 };
 /** Where delivery is to catch up and end. */
-const PATIENCE = { failures: 3, pauseMs: 60_000 };
+const PATIENCE = { failures: 4, pauseMs: 60_000 };
 const MAX_WAITING_NOTICES = 100;
 const GONE = 410;
 

@@ -1,1 +1,2 @@
+export * from "./rivals.js";
 export * from "./supervise.js";

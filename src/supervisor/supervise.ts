@@ -2,7 +2,7 @@ import { backoffMs, childController, explain, isLakeError, type Log, sleep } fro
 import type { Catalog, Lease } from "../catalog/index.js";
 
 const POLL_MS = 250;
-const FIRST_BACKOFF_MS = 500;
+const FIRST_BACKOFF_MS = 200;
 const LONGEST_BACKOFF_MS = 30_000;
 
 /** What a task has for as long as this process holds its lease. */
@@ -21,6 +21,8 @@ export interface Task {
   poll?(): Promise<"paused" | "ready">;
   /** Stores a fault where `lake status` finds it. Only the task can tell when that has ended. */
   recordFault?(error: unknown): Promise<void>;
+  /** Takes the place of the work's own, for a task that knows more. */
+  isFatal?(error: unknown, failures: number): boolean;
   close?(): Promise<void>;
 }
 
@@ -33,8 +35,8 @@ export interface Work {
   readonly title: string;
   /** Called each time that this process has won the lease. */
   open(leased: Leased): Promise<Task>;
-  /** Called while another process holds the lease. By default this one stands by. */
-  whileHeldElsewhere?(): Promise<"stand-by" | "done">;
+  /** Called while another process holds the lease, with when the wait began. An error of its ends the work. */
+  whileHeldElsewhere?(sinceMs: number): Promise<"stand-by" | "done">;
   /** Whether the work ends with this error, the latest of so many in a row. By default none ends it. */
   isFatal?(error: unknown, failures: number): boolean;
   /** The least time to wait after this error. */
@@ -50,10 +52,16 @@ class Supervisor {
 
   async run(): Promise<void> {
     const { catalog, leaseName, signal, whileHeldElsewhere } = this.work;
+    let waitingSinceMs: number | undefined;
     for (; !signal.aborted; await sleep(Math.max(POLL_MS, this.retryAtMs - Date.now()), signal)) {
       const lease = await this.attempt(signal, async () => (await catalog.acquireLease(leaseName)) ?? "held");
-      if (lease === "held" && (await whileHeldElsewhere?.()) === "done") return;
-      if (typeof lease === "object" && (await this.hold(lease)) === "done") return;
+      if (lease === "held") {
+        waitingSinceMs ??= Date.now();
+        if ((await whileHeldElsewhere?.(waitingSinceMs)) === "done") return;
+      } else if (lease) {
+        waitingSinceMs = undefined;
+        if ((await this.hold(lease)) === "done") return;
+      }
     }
   }
 
@@ -61,7 +69,7 @@ class Supervisor {
     const held = childController(this.work.signal, lease.signal);
     const { signal } = held;
     const progressed = (): void => {
-      this.failures = 0;
+      [this.failures, this.lastFault] = [0, ""];
     };
     let task: Task | undefined;
     try {
@@ -77,7 +85,6 @@ class Supervisor {
   private async keepStepping(task: Task, signal: AbortSignal): Promise<"done" | "ended"> {
     const round = async (): Promise<number | "done"> => {
       if ((await task.poll?.()) === "paused") return POLL_MS;
-      if (Date.now() < this.retryAtMs) return Math.min(POLL_MS, this.retryAtMs - Date.now());
       const rest = await task.step();
       [this.failures, this.lastFault] = [0, ""];
       return rest;
@@ -85,9 +92,18 @@ class Supervisor {
     while (!signal.aborted) {
       const rest = await this.attempt(signal, round, task);
       if (rest === "done") return rest;
-      await sleep(rest ?? POLL_MS, signal);
+      await (rest === undefined ? this.backOff(task, signal) : sleep(rest, signal));
     }
+    if (!this.work.signal.aborted) this.complain(signal.reason);
     return "ended";
+  }
+
+  /** A poll that fails meanwhile is no further failure: the next round meets the same fault. */
+  private async backOff(task: Task, signal: AbortSignal): Promise<void> {
+    while (Date.now() < this.retryAtMs && !signal.aborted) {
+      await task.poll?.().catch(() => undefined);
+      await sleep(Math.min(POLL_MS, Math.max(0, this.retryAtMs - Date.now())), signal);
+    }
   }
 
   /** Gives undefined after a fault that is worth another try. */
@@ -99,7 +115,7 @@ class Supervisor {
       // If the catalog is what failed, status says so by itself.
       await task?.recordFault?.(error).catch(() => undefined);
       const pauseMs = backoffMs(this.failures++, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS);
-      if (this.work.isFatal?.(error, this.failures)) throw error;
+      if ((task?.isFatal ? task : this.work).isFatal?.(error, this.failures)) throw error;
       this.retryAtMs = Date.now() + Math.max(pauseMs, this.work.retryAfterMs?.(error) ?? 0);
       this.complain(error);
       return undefined;

@@ -1,17 +1,14 @@
-import { isLakeError, LakeError, messageOf, type Problem, sleep } from "../../base/index.js";
+import { isLakeError, LakeError, type Problem, sleep } from "../../base/index.js";
 import { Connection, type Lsn, parseLsn, sendMarker } from "../../postgres/index.js";
+import { refuseRival, supervise, type Work } from "../../supervisor/index.js";
 import type { MirrorConfig, MirrorContext, RunOptions } from "../api.js";
 import { FAULT, type Health, MirrorState, type Progress } from "../records.js";
+import type { Follower } from "../session/follow.js";
 import { listed } from "./checks.js";
 import { PAUSED, Paused } from "./pause.js";
-import { tryTenure, withTenure } from "./tenure.js";
 
 const FIRST_POLL_MS = 10;
 const LONGEST_POLL_MS = 500;
-const CATALOG_AWAY_MS = 2000;
-
-/** The code that moves rows is loaded only by the process that does so. */
-const following = (): Promise<typeof import("../session/follow.js")> => import("../session/follow.js");
 
 function refuseIfStopped(behind: Progress["behind"]): void {
   const [first, ...rest] = behind.flatMap(({ name, stopped }) =>
@@ -62,16 +59,47 @@ class CatchUp {
   }
 }
 
+/** Follows the source under the mirror's lease. Gives the tables that were behind in the end. */
+async function follow(
+  config: MirrorConfig,
+  context: MirrorContext,
+  options: RunOptions,
+  whileHeldElsewhere: (work: Work, sinceMs: number) => Promise<"stand-by" | "done">,
+): Promise<Progress["behind"] | undefined> {
+  const { catalog, log } = context;
+  const state = new MirrorState(catalog, config.name);
+  let follower: Follower | undefined;
+  const work: Work = {
+    ...{ catalog, log, signal: options.signal, leaseName: state.leaseName },
+    title: `The mirror ${config.name}`,
+    async open(leased) {
+      // The code that moves rows is loaded only by the process that does so.
+      const { Follower } = await import("../session/follow.js");
+      follower = new Follower({ ...context, config, state, lease: leased.lease }, options, leased);
+      return follower;
+    },
+    async whileHeldElsewhere(sinceMs) {
+      const verdict = await whileHeldElsewhere(work, sinceMs);
+      if (verdict === "done") follower = undefined;
+      return verdict;
+    },
+    // A lease runs out while the catalog is away, or the process is suspended. If it is still free, the mirror goes on.
+    isFatal: (error) =>
+      options.until === "caught-up" ||
+      !(follower || options.standby) ||
+      !isLakeError(error, "unavailable", "unknown-outcome"),
+  };
+  await supervise(work);
+  return options.signal.aborted ? [] : follower?.behind;
+}
+
 /** Catches up in this process if no other runs the mirror. Returns the stopped tables, or undefined if another does. */
-export async function catchUpHere(
+export function catchUpHere(
   config: MirrorConfig,
   context: MirrorContext,
   signal: AbortSignal,
 ): Promise<Progress["behind"] | undefined> {
-  const held = await tryTenure(config, context, async (tenure) =>
-    (await following()).follow(tenure, { signal, until: "caught-up" }),
-  );
-  return held?.result;
+  return follow(config, context, { signal, until: "caught-up" }, async () => "done");
 }
 
 export async function runMirror(config: MirrorConfig, context: MirrorContext, options: RunOptions): Promise<void> {
@@ -85,20 +113,16 @@ export async function runMirror(config: MirrorConfig, context: MirrorContext, op
     });
     return;
   }
-  let outlastsFaults = options.standby === true;
-  while (!signal.aborted) {
-    await withTenure(config, context, options, async (tenure) => (await following()).follow(tenure, options)).catch(
-      async (error: unknown) => {
-        // A lease runs out while the catalog is away, or the process is suspended. If it is still free, the mirror goes on.
-        const isAway = outlastsFaults && isLakeError(error, "unavailable", "unknown-outcome");
-        if (signal.aborted) return;
-        if (!isAway && !isLakeError(error, "conflict")) throw error;
-        context.log.warn({}, messageOf(error));
-        outlastsFaults = true;
-        if (isAway) await sleep(CATALOG_AWAY_MS, signal);
-      },
-    );
-  }
+  let announcedSinceMs: number | undefined;
+  await follow(config, context, options, async (work, sinceMs) => {
+    if (!options.standby) await refuseRival(work, sinceMs);
+    else if (sinceMs !== announcedSinceMs) {
+      const holder = await work.catalog.leaseHolder(work.leaseName).catch(() => undefined);
+      if (holder) context.log.info({}, `Standing by: process ${holder.pid} on ${holder.host} runs the mirror.`);
+    }
+    announcedSinceMs = sinceMs;
+    return "stand-by";
+  });
 }
 
 export async function waitForMirror(config: MirrorConfig, context: MirrorContext, signal: AbortSignal): Promise<void> {

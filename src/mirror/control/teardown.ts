@@ -10,6 +10,7 @@ import {
   restoreIdentities,
 } from "../../postgres/index.js";
 import { openStorage } from "../../storage/index.js";
+import { exclusively } from "../../supervisor/index.js";
 import type { MirrorConfig, MirrorContext, Teardown } from "../api.js";
 import { loadCopies } from "../copy/copy-plan.js";
 import { MirrorState, type SourceRecord } from "../records.js";
@@ -18,7 +19,6 @@ import { formerKey } from "../session/placement.js";
 import { removeFolder, spoolFolder } from "../session/spools.js";
 import { PAUSED } from "./pause.js";
 import { claimSlot } from "./recovery.js";
-import { withTenure } from "./tenure.js";
 
 /** The slot goes first, since it is what costs the source, and cannot be used without the publication. */
 export async function removeFromSource(db: Connection, slot: string): Promise<Teardown> {
@@ -61,20 +61,28 @@ export async function forgetSource(
   storage.close();
 }
 
-/** For a mirror that has left the config, and whose source Lake therefore cannot reach. Gives the name of its slot. */
-export async function forgetMirror(name: string, context: MirrorContext): Promise<string> {
+function whileStopped<T>(
+  name: string,
+  context: MirrorContext,
+  action: (tenure: Omit<Tenure, "config">) => Promise<T>,
+): Promise<T> {
   const state = new MirrorState(context.catalog, name);
-  const source = await state.source();
-  if (!source) throw new LakeError("usage", `The lake knows of no slot of a mirror ${name}.`);
-  const lease = await context.catalog.acquireLease(state.leaseName);
-  if (!lease)
-    throw new LakeError("failed", `The mirror ${name} is still running.`, { fix: "Run `lake reload` first." });
-  await forgetSource({ ...context, state, lease }, source).finally(() => lease.release());
-  return source.slot;
+  const work = { catalog: context.catalog, leaseName: state.leaseName, title: `The mirror ${name}` };
+  return exclusively(work, (lease) => action({ ...context, state, lease }));
+}
+
+/** For a mirror that has left the config, and whose source Lake therefore cannot reach. Gives the name of its slot. */
+export function forgetMirror(name: string, context: MirrorContext): Promise<string> {
+  return whileStopped(name, context, async (tenure) => {
+    const source = await tenure.state.source();
+    if (!source) throw new LakeError("usage", `The lake knows of no slot of a mirror ${name}.`);
+    await forgetSource(tenure, source);
+    return source.slot;
+  });
 }
 
 export function teardownMirror(config: MirrorConfig, context: MirrorContext): Promise<Teardown> {
-  return withTenure(config, context, {}, async (tenure) => {
+  return whileStopped(config.name, context, async (tenure) => {
     const source = await tenure.state.source();
     if (!source) return { removed: [], leftSql: undefined };
     const teardown = await Connection.use(config.source, async (db) => {

@@ -3,19 +3,10 @@ import { mkdir, rm } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import pLimit from "p-limit";
-import {
-  backoffMs,
-  childController,
-  explain,
-  formatDuration,
-  isLakeError,
-  LakeError,
-  problemOf,
-  sleep,
-  WorkerPool,
-} from "../../base/index.js";
+import { childController, problemOf, WorkerPool } from "../../base/index.js";
 import { ConnectionPool, pinServer } from "../../postgres/index.js";
 import { openStorage } from "../../storage/index.js";
+import type { Leased, Task } from "../../supervisor/index.js";
 import { COMMITS, ensureSystemTable, REJECTS, SCHEMA_CHANGES } from "../../system-tables/index.js";
 import { TableIO } from "../../writer/index.js";
 import type { RunOptions } from "../api.js";
@@ -40,8 +31,6 @@ const APPLIERS_SHARE = 1 / 4;
 const COPIERS_SHARE = 1 / 16;
 const MAIN_SHARE = 1 / 128;
 const SYNC_ATTEMPTS = 4;
-const PAUSE_POLL_MS = 250;
-const LONGEST_BACKOFF_MS = 30_000;
 /** A fault after this long is a new one. */
 const STEADY_SESSION_MS = 30_000;
 
@@ -129,65 +118,71 @@ async function runSession(
   }
 }
 
-async function sitOutPause(tenure: Tenure, { signal, until }: RunOptions): Promise<void> {
-  const { state, config, lease, log } = tenure;
-  let answered: number | undefined;
-  for (; ; await sleep(PAUSE_POLL_MS, signal)) {
-    signal.throwIfAborted();
-    lease.signal.throwIfAborted();
-    const pause = await state.read<{ sinceMs: number }>(PAUSED);
-    if (!pause) break;
-    if (until === "caught-up") throw new Paused(config.name);
-    if (answered === pause.sinceMs) continue;
-    if (answered === undefined)
-      log.info({}, `Paused. The slot holds the source's WAL until \`lake resume ${config.name}\`.`);
-    answered = pause.sinceMs;
-    await saveState(tenure, [state.change("health", { pausedSinceMs: answered })]);
-  }
-  if (answered !== undefined) log.info({}, "Resumed.");
-}
-
 /**
  * Runs one session after another. Whatever ends one, the next starts from what the catalog holds, which also settles a
  * commit of unknown outcome. Until the mirror has worked once, only passing faults of a source that is set up are retried.
  */
-export async function follow(tenure: Tenure, options: RunOptions): Promise<Progress["behind"]> {
-  const { config, state, lease, log } = tenure;
-  const narrator = new Narrator(log);
-  let [failures, hasWorked] = [0, false];
-  const onCommit = (hasFault: boolean): void => {
-    hasWorked = true;
-    if (!hasFault) failures = 0;
-  };
-  for (;;) {
+export class Follower implements Task {
+  /** The tables that were not at the position when it had caught up. */
+  behind: Progress["behind"] = [];
+  private readonly narrator: Narrator;
+  private hasWorked = false;
+  private isSetUp = false;
+  private pausedSinceMs: number | undefined;
+
+  constructor(
+    private readonly tenure: Tenure,
+    private readonly options: RunOptions,
+    private readonly leased: Leased,
+  ) {
+    this.narrator = new Narrator(tenure.log);
+  }
+
+  async poll(): Promise<"paused" | "ready"> {
+    const { state, config, log } = this.tenure;
+    const { sinceMs } = (await state.read<{ sinceMs: number }>(PAUSED)) ?? {};
+    if (sinceMs !== undefined && this.options.until === "caught-up") throw new Paused(config.name);
+    if (sinceMs !== this.pausedSinceMs) {
+      if (sinceMs !== undefined) await saveState(this.tenure, [state.change("health", { pausedSinceMs: sinceMs })]);
+      const paused = `Paused. The slot holds the source's WAL until \`lake resume ${config.name}\`.`;
+      log.info({}, sinceMs === undefined ? "Resumed." : paused);
+    }
+    this.pausedSinceMs = sinceMs;
+    return sinceMs === undefined ? "ready" : "paused";
+  }
+
+  async step(): Promise<number | "done"> {
+    const { tenure, options, leased, narrator } = this;
+    const onCommit = (hasFault: boolean): void => {
+      this.hasWorked = true;
+      if (!hasFault) leased.progressed();
+    };
     const startedAtMs = Date.now();
     try {
-      await sitOutPause(tenure, options);
       // Positions and snapshots mean nothing on another server, so all of a session's connections go to one.
-      const source = await pinServer(config.source, options.signal);
-      return await runSession({ ...tenure, config: { ...config, source } }, options, narrator, onCommit);
+      const source = await pinServer(tenure.config.source, leased.signal);
+      this.behind = await runSession({ ...tenure, config: { ...tenure.config, source } }, options, narrator, onCommit);
     } catch (error) {
-      if (options.signal.aborted) return [];
-      if (error instanceof Paused && options.until === "stopped") continue;
-      if (error instanceof Paused) throw error;
-      if (lease.signal.aborted)
-        throw new LakeError("conflict", `The mirror ${config.name} lost its lease.`, { cause: error });
-      const isSetUp = await state.read("progress").then(
-        (progress) => progress !== undefined,
-        () => hasWorked,
-      );
-      const fault = [state.change(FAULT, problemOf(error)), state.change("health", undefined)];
-      if (isSetUp) await saveState(tenure, fault).catch(() => undefined);
-      if (options.until === "stopped" && Date.now() - startedAtMs > STEADY_SESSION_MS) failures = 0;
-      const passing = policyFor(error).session === "passes" && isSetUp;
-      const again = options.until === "stopped" ? passing || hasWorked : passing && failures + 1 < SYNC_ATTEMPTS;
-      if (!again) throw error;
-      const delayMs = backoffMs(failures++, 200, LONGEST_BACKOFF_MS);
-      log[passing ? "warn" : "error"](
-        isLakeError(error) ? {} : { err: error },
-        `${explain(error)}\nTrying again in ${formatDuration(delayMs)}.`,
-      );
-      await sleep(delayMs, options.signal);
+      if (options.until === "stopped" && Date.now() - startedAtMs > STEADY_SESSION_MS) leased.progressed();
+      if (!(error instanceof Paused && options.until === "stopped")) throw error;
     }
+    return options.until === "caught-up" ? "done" : 0;
+  }
+
+  async recordFault(error: unknown): Promise<void> {
+    const { state } = this.tenure;
+    if (error instanceof Paused) return;
+    this.isSetUp = await state.read("progress").then(
+      (progress) => progress !== undefined,
+      () => this.hasWorked,
+    );
+    const fault = [state.change(FAULT, problemOf(error)), state.change("health", undefined)];
+    if (this.isSetUp) await saveState(this.tenure, fault);
+  }
+
+  isFatal(error: unknown, failures: number): boolean {
+    if (error instanceof Paused) return true;
+    const isPassing = policyFor(error).session === "passes" && this.isSetUp;
+    return this.options.until === "stopped" ? !isPassing && !this.hasWorked : !isPassing || failures >= SYNC_ATTEMPTS;
   }
 }
