@@ -39,9 +39,22 @@ export interface BranchSchema {
   readonly hasOwnRows?: boolean;
 }
 
+/** The room that a source column's values have needed, while it had this type. It decides the column's lake type. */
+export interface ColumnExtent {
+  readonly attnum: number;
+  readonly baseOid: number;
+  readonly baseModifier: number;
+  readonly integerDigits: number;
+  readonly fractionDigits: number;
+  readonly needsText: boolean;
+}
+
 export interface MirrorBinding {
   readonly mirror: string;
   readonly partitioned: boolean;
+  /** The oids of the partitions that the source has. Files of any others hold kept rows. */
+  readonly leaves?: readonly number[];
+  readonly extents?: readonly ColumnExtent[];
   /** Field IDs. */
   readonly key: readonly number[];
   /** Under `soft_delete`, the ID of the field that marks deleted rows. */
@@ -72,6 +85,8 @@ export interface TableModel {
   readonly versions: readonly SchemaVersion[];
   readonly branches: readonly BranchSchema[];
   readonly mirror?: MirrorBinding;
+  /** The binding that it last had, by which a mirror can take it up again. */
+  readonly formerMirror?: MirrorBinding | undefined;
   readonly hold?: Hold;
 }
 

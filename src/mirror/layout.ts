@@ -3,24 +3,26 @@ import {
   asDecoded,
   type CopiedColumn,
   canMapTo,
+  fittedColumn,
   holds,
   mappedType,
   type Shape,
   type SourceColumn,
 } from "../postgres/index.js";
 import { sourcePartitionFolder, sourcePartitionOf } from "../writer/index.js";
+import { type ColumnExtent, extentOf } from "./model/extents.js";
 import { chosenColumn, isExcluded, type Mask, maskOf, type TableOptions } from "./options/options.js";
 import { lakeColumns } from "./rows/lake-columns.js";
 
 interface MaskedColumn extends CopiedColumn {
   readonly mask?: Mask;
+  /** Differs between masks that give different values. */
+  readonly maskId?: string;
 }
 
 /** A source column and the types it takes on its way. `type` is what it is decoded to, and promotes to `lakeType`. */
 export interface MappedColumn extends MaskedColumn {
   readonly lakeType: Type;
-  /** Differs between masks that give different values. */
-  readonly maskId?: string;
 }
 
 /** A source column and the field that it is written to. */
@@ -32,7 +34,12 @@ export function inKey(shape: Shape, attnum: number): boolean {
   return Boolean(shape.primaryKey?.includes(attnum)) || shape.leaves.some((leaf) => leaf.key?.includes(attnum));
 }
 
-function mappedColumn(shape: Shape, source: SourceColumn, options: TableOptions): MappedColumn {
+function mappedColumn(
+  shape: Shape,
+  source: SourceColumn,
+  options: TableOptions,
+  extents: readonly ColumnExtent[],
+): MappedColumn {
   const mask = maskOf(source, options);
   if (mask)
     return {
@@ -43,21 +50,34 @@ function mappedColumn(shape: Shape, source: SourceColumn, options: TableOptions)
       maskId: mask === "hash" ? `hash ${options.maskKeyId}` : mask,
     };
   const key = inKey(shape, source.attnum);
-  const mapped = mappedType(source.type, key);
   const choice = options.types.find((candidate) => chosenColumn(shape, candidate) === source);
   // The column may have changed to a type that the choice no longer suits.
-  const lakeType = choice && canMapTo(source.type, key, choice.type) ? choice.type : mapped;
-  // WKT drops the SRID and rounds, which could make two keys one.
-  const ownText = key || choice?.type === "string";
-  return { source: asDecoded(source, ownText), type: holds(lakeType, mapped) ? mapped : lakeType, lakeType };
+  if (!choice || !canMapTo(source.type, key, choice.type)) {
+    const fitted = fittedColumn(source, key, extentOf(extents, source));
+    return { ...fitted, lakeType: fitted.type };
+  }
+  const mapped = mappedType(source.type, key);
+  return {
+    source: asDecoded(source, choice.type === "string"),
+    type: holds(choice.type, mapped) ? mapped : choice.type,
+    lakeType: choice.type,
+    fixed: true,
+  };
 }
 
-/** The columns that reach the lake, in the source's order, and then Lake's own. */
-export function mappedColumns(shape: Shape, options: TableOptions): MappedColumn[] {
+/** The columns that reach the lake, in the source's order, and then Lake's own. Without extents, in their usual types. */
+export function mappedColumns(
+  shape: Shape,
+  options: TableOptions,
+  extents: readonly ColumnExtent[] = [],
+): MappedColumn[] {
   const shown = shape.columns.filter((column) => column.streamed && !isExcluded(shape, column, options));
   const own = lakeColumns(options).map((column) => ({ ...column, lakeType: column.type }));
-  return [...shown.map((source) => mappedColumn(shape, source, options)), ...own];
+  return [...shown.map((source) => mappedColumn(shape, source, options, extents)), ...own];
 }
+
+/** No partition has this oid, so its folder is for kept rows that belong to none. */
+export const NO_LEAF = 1;
 
 /** Where a table's new data files go. A partition's files have a folder of their own, which tells them apart for good. */
 export function leafFolder(shape: Shape, leaf: number): string | undefined {

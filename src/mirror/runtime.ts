@@ -1,7 +1,7 @@
 import type { LimitFunction } from "p-limit";
 import type { WorkerPool } from "../base/index.js";
 import { keptFields, type Lease, type StateChange, type StoredTable } from "../catalog/index.js";
-import { currentSchema, currentSnapshot } from "../format/index.js";
+import { currentSnapshot } from "../format/index.js";
 import { type ConnectionPool, type Lsn, sourceName } from "../postgres/index.js";
 import { EMPTY_REPORT } from "../system-tables/index.js";
 import type { TableIO } from "../writer/index.js";
@@ -9,7 +9,7 @@ import type { MirrorConfig, MirrorContext } from "./api.js";
 import { refreshOf } from "./model/table-state.js";
 import type { MirrorState, TableRecord } from "./records.js";
 import { type Draft, inexactColumns, type Target } from "./rows/draft.js";
-import { EMPTY_SCHEMA } from "./schema/evolution.js";
+import { EMPTY_SCHEMA, lakeSchemaOf } from "./schema/evolution.js";
 import type { Spools } from "./session/spools.js";
 import type { MirrorTasks } from "./tasks.js";
 
@@ -65,6 +65,7 @@ export function targetOf(runtime: Runtime, record: TableRecord, table: StoredTab
       "metadata-log": [],
     },
     binding: table?.model.mirror,
+    formerBinding: table?.model.mirror ?? table?.model.formerMirror,
     formatVersion: runtime.formatVersion,
     publication: runtime.slot,
     options: record.options,
@@ -78,12 +79,9 @@ export function targetOf(runtime: Runtime, record: TableRecord, table: StoredTab
 
 /** The table as it is. */
 export function draftOf(record: TableRecord, table: StoredTable | undefined): Draft {
-  const fields = table ? currentSchema(table.metadata).fields : [];
   return {
     shape: record.shape,
-    schema: table
-      ? { fields, bound: table.model.mirror?.columns ?? [], lastFieldId: table.metadata["last-column-id"] }
-      : EMPTY_SCHEMA,
+    schema: table ? lakeSchemaOf(table) : EMPTY_SCHEMA,
     steps: [],
     reshapedBy: undefined,
     successors: [],

@@ -139,7 +139,7 @@ function placeCondition({ pages, keys }: RowChoice): string {
 }
 
 /** The type's own output function, which a cast to text is not: that trims `char(n)` and adds a mask to `inet`. */
-function printed(name: string): string {
+export function printed(name: string): string {
   return `CASE WHEN num_nulls(${name}) = 0 THEN concat(${name}) END`;
 }
 

@@ -1,3 +1,4 @@
+export { castValues } from "./casts.js";
 export * from "./columns.js";
 export { Connection, pinServer, roleIn } from "./connection.js";
 export { type CopiedColumn, type CopiedRows, CopyDecoder, copyRows, type RowChoice } from "./copy-rows.js";
@@ -10,6 +11,7 @@ export { placeOf, settingsOf } from "./libpq/settings.js";
 export { parseUrl } from "./libpq/url.js";
 export * from "./log-history.js";
 export * from "./notices.js";
+export * from "./partition-range.js";
 export * from "./pgoutput.js";
 export { ConnectionPool } from "./pool.js";
 export * from "./position.js";
@@ -28,3 +30,4 @@ export * from "./values/column-decoder.js";
 export { type Input, inputOf } from "./values/decoder.js";
 export { type Extent, TEXT_EXTENT, uniteExtents } from "./values/extent.js";
 export { onlyElement } from "./values/from-text.js";
+export { printedValues } from "./values/printing.js";

@@ -48,7 +48,7 @@ const LIMITED: readonly number[] = [OID.varbit, OID.time, OID.timetz, OID.timest
 const MAX_PRECISION = 38;
 const FALLBACK_SCALE = 18;
 
-function declaredNumeric(modifier: number): { precision: number; scale: number } | undefined {
+export function declaredNumeric(modifier: number): { precision: number; scale: number } | undefined {
   // The scale is a signed number of 11 bits.
   return modifier < 4 ? undefined : { precision: (modifier - 4) >> 16, scale: ((modifier - 4) << 21) >> 21 };
 }

@@ -69,18 +69,31 @@ export class ValueLog {
   }
 
   /** `key` lists attnums. */
-  async note(
+  note(
     columns: readonly CopiedColumn[],
     decoded: readonly DecodedColumn[],
+    key: readonly number[] = [],
+  ): Promise<void> {
+    for (const [at, { rounded, clamped, rejects }] of decoded.entries()) {
+      if (rounded + clamped + rejects.length === 0) continue;
+      const column = columns[at]!.source.name;
+      this.tallies = sumTallies([...this.tallies, { column, rounded, clamped, rejected: rejects.length }]);
+    }
+    return this.record(columns, decoded, key);
+  }
+
+  /** Writes out the rejects, and counts nothing. */
+  async record(
+    columns: readonly CopiedColumn[],
+    decoded: readonly Pick<DecodedColumn, "column" | "rejects">[],
     key: readonly number[] = [],
   ): Promise<void> {
     const keyPlaces = [...columns.keys()].filter((at) => key.includes(columns[at]!.source.attnum));
     const keyNames = keyPlaces.map((at) => columns[at]!.source.name);
     const keyColumns = keyPlaces.map((at) => decoded[at]!.column);
-    for (const [at, { rounded, clamped, rejects }] of decoded.entries()) {
-      if (rounded + clamped + rejects.length === 0) continue;
+    for (const [at, { rejects }] of decoded.entries()) {
+      if (rejects.length === 0) continue;
       const column = columns[at]!.source.name;
-      this.tallies = sumTallies([...this.tallies, { column, rounded, clamped, rejected: rejects.length }]);
       const now = microsOf(Date.now());
       const rows = rejects.map(({ row, value, reason }) => {
         return [

@@ -9,7 +9,7 @@ import {
   readPositionDeletes,
 } from "../reader/index.js";
 import { writeDeletionVectors, writePositionDeletes } from "./delete-files.js";
-import type { Draft } from "./draft.js";
+import type { EditState } from "./edit-state.js";
 import { dueForMerge, groupBy, pack } from "./grouping.js";
 import type { LiveFile } from "./table-state.js";
 
@@ -31,7 +31,7 @@ interface Written {
   readonly replaced: readonly DataFile[];
 }
 
-function liveTargets({ base, files }: Draft, deletes: DataFile): string[] {
+function liveTargets({ base, files }: EditState, deletes: DataFile): string[] {
   return (base.targets.get(fileKey(deletes)) ?? []).filter((path) => files.has(path));
 }
 
@@ -40,18 +40,18 @@ function liveTargets({ base, files }: Draft, deletes: DataFile): string[] {
  * earlier ones from time to time, which keeps their number low at the cost of no further file.
  */
 async function writePartition(
-  draft: Draft,
+  state: EditState,
   touched: readonly LiveFile[],
   earlier: readonly DataFile[],
 ): Promise<Written> {
-  const { io, base } = draft;
+  const { io, base } = state;
   const parts = new Map(
     touched.map(({ file, deleted }) => [file.path, [deleted!.positions(base.files.get(file.path)?.deleted)]]),
   );
   const replaced = dueForMerge(earlier, (file) => file.recordCount, SMALL_DELETE_ROWS);
   await mapConcurrently(replaced, READS_AT_ONCE, async (file) => {
     const byPath = await readPositionDeletes(io, file);
-    for (const path of liveTargets(draft, file)) parts.set(path, [...(parts.get(path) ?? []), byPath.get(path)!]);
+    for (const path of liveTargets(state, file)) parts.set(path, [...(parts.get(path) ?? []), byPath.get(path)!]);
     io.cache.delete(positionsCacheKey(file));
   });
   const deletes = new Map(
@@ -59,7 +59,7 @@ async function writePartition(
   );
   const file = await writePositionDeletes(
     io.storage,
-    draft.newUrl("data", "-deletes.parquet"),
+    state.newUrl("data", "-deletes.parquet"),
     touched[0]!.file,
     deletes,
   );
@@ -69,32 +69,32 @@ async function writePartition(
 }
 
 async function writeForFormat2(
-  draft: Draft,
+  state: EditState,
   touched: readonly LiveFile[],
   earlier: readonly DataFile[],
 ): Promise<Written> {
   const earlierIn = groupBy(earlier, partitionKey);
   const partitions = [...groupBy(touched, ({ file }) => partitionKey(file))];
   const written = await mapConcurrently(partitions, PARTITIONS_AT_ONCE, ([key, files]) =>
-    writePartition(draft, files, earlierIn.get(key) ?? []),
+    writePartition(state, files, earlierIn.get(key) ?? []),
   );
   return { added: written.flatMap(({ added }) => added), replaced: written.flatMap(({ replaced }) => replaced) };
 }
 
 /** Delete files from before an upgrade become vectors too. */
 async function writeForFormat3(
-  draft: Draft,
+  state: EditState,
   touched: readonly LiveFile[],
   earlier: readonly DataFile[],
 ): Promise<Written> {
   const paths = new Set(touched.map(({ file }) => file.path));
   for (const file of earlier)
-    if (file.format !== "PUFFIN") for (const path of liveTargets(draft, file)) paths.add(path);
-  const files = [...paths].map((path) => draft.files.get(path)!).filter(({ deleted }) => deleted);
+    if (file.format !== "PUFFIN") for (const path of liveTargets(state, file)) paths.add(path);
+  const files = [...paths].map((path) => state.files.get(path)!).filter(({ deleted }) => deleted);
   const vectors =
     files.length === 0
       ? []
-      : await writeDeletionVectors(draft.io.storage, draft.newUrl("data", "-deletes.puffin"), files);
+      : await writeDeletionVectors(state.io.storage, state.newUrl("data", "-deletes.puffin"), files);
   return {
     added: vectors.map((file) => ({ file, targets: [file.referencedDataFile!] })),
     replaced: earlier.filter((file) => file.format !== "PUFFIN" || paths.has(file.referencedDataFile!)),
@@ -102,21 +102,21 @@ async function writeForFormat3(
 }
 
 /** The data files in which the edit has deleted rows. */
-export function touchedFiles({ base, files }: Pick<Draft, "base" | "files">): LiveFile[] {
+export function touchedFiles({ base, files }: Pick<EditState, "base" | "files">): LiveFile[] {
   return [...files.values()].filter(
     ({ file, deleted }) => (deleted?.size ?? 0) > (base.files.get(file.path)?.deleted?.size ?? 0),
   );
 }
 
 /** Writes the edit's deletes, and tells which earlier delete files they replace or that have no data file left. */
-export async function writeDeletes(draft: Draft): Promise<DeleteChanges> {
-  const { base, files } = draft;
+export async function writeDeletes(state: EditState): Promise<DeleteChanges> {
+  const { base, files } = state;
   const before = liveEntries(base.manifests.filter(({ file }) => file.content === "deletes")).map(({ file }) => file);
   const kept = new Set(before.filter((file) => base.targets.get(fileKey(file))?.some((path) => files.has(path))));
   const byPosition = [...kept].filter((file) => file.content === "position-deletes");
-  const { added, replaced } = await (draft.formatVersion >= 3 ? writeForFormat3 : writeForFormat2)(
-    draft,
-    touchedFiles(draft),
+  const { added, replaced } = await (state.formatVersion >= 3 ? writeForFormat3 : writeForFormat2)(
+    state,
+    touchedFiles(state),
     byPosition,
   );
   for (const file of replaced) kept.delete(file);
@@ -126,13 +126,13 @@ export async function writeDeletes(draft: Draft): Promise<DeleteChanges> {
 }
 
 /** Writes all of the snapshot's deletes anew, in place of every earlier delete file. */
-export async function mergeDeletes(draft: Draft): Promise<DeleteChanges> {
-  const { io, base } = draft;
-  const files = [...draft.files.values()].filter(({ deleted }) => deleted);
+export async function mergeDeletes(state: EditState): Promise<DeleteChanges> {
+  const { io, base } = state;
+  const files = [...state.files.values()].filter(({ deleted }) => deleted);
   files.sort((a, b) => (a.file.path < b.file.path ? -1 : 1));
   const write = async (some: readonly LiveFile[]): Promise<Written["added"]> => {
     const deletes = new Map(some.map(({ file, deleted }) => [file.path, deleted!.positions()]));
-    const url = draft.newUrl("data", "-deletes.parquet");
+    const url = state.newUrl("data", "-deletes.parquet");
     return [
       { file: await writePositionDeletes(io.storage, url, some[0]!.file, deletes), targets: [...deletes.keys()] },
     ];
@@ -141,8 +141,8 @@ export async function mergeDeletes(draft: Draft): Promise<DeleteChanges> {
     pack(alike, ({ deleted }) => deleted!.size, MERGED_DELETE_ROWS),
   );
   const added =
-    draft.formatVersion >= 3
-      ? (await writeForFormat3(draft, files, [])).added
+    state.formatVersion >= 3
+      ? (await writeForFormat3(state, files, [])).added
       : (await mapConcurrently(ranges, PARTITIONS_AT_ONCE, write)).flat();
   return {
     added: added.map(({ file }) => file),

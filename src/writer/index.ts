@@ -2,7 +2,7 @@ export { type DataFile, decodeDataFile, type EncodedDataFile, encodeDataFile } f
 export { DataFileWriter, type DataFileWriterOptions, ROW_GROUP_ROWS } from "./data-file-writer.js";
 export { MERGED_DELETE_ROWS } from "./delete-changes.js";
 export { dueForMerge, groupBy, pack } from "./grouping.js";
-export { type Matches, selectMatches } from "./matches.js";
+export { joinMatches, type Matches, selectMatches } from "./matches.js";
 export { isLakeFileName } from "./parquet-sink.js";
 export { findColumn } from "./partitioner.js";
 export type { SavedEdit } from "./saved-edit.js";

@@ -15,7 +15,7 @@ import {
   summarizePartitions,
   withWideBounds,
 } from "../format/index.js";
-import type { Draft } from "./draft.js";
+import type { EditState } from "./edit-state.js";
 import { dueForMerge, groupBy, pack } from "./grouping.js";
 import { transformOf } from "./partitioner.js";
 
@@ -43,20 +43,20 @@ const contentOf = (file: DataFile): ManifestFile["content"] => (file.content ===
 
 /** Works out the manifests of a snapshot that has the given schema. */
 export class ManifestPlanner {
-  private readonly draft: Draft;
+  private readonly state: EditState;
   private readonly schema: Schema;
   /** Dropped columns keep their last type, since old files and specs still name them. */
   private readonly types = new Map<number, PrimitiveType>();
   /** Those with bounds from before a widening. */
   readonly stale: ReadonlySet<Manifest>;
 
-  constructor(draft: Draft, schema: Schema) {
-    this.draft = draft;
+  constructor(state: EditState, schema: Schema) {
+    this.state = state;
     this.schema = schema;
-    for (const each of draft.metadata?.schemas ?? []) leafTypes(each, 0, this.types);
+    for (const each of state.metadata?.schemas ?? []) leafTypes(each, 0, this.types);
     const current = leafTypes(schema);
     for (const [id, type] of current) this.types.set(id, type);
-    this.stale = new Set(draft.base.manifests.filter((manifest) => this.isStale(manifest, current)));
+    this.stale = new Set(state.base.manifests.filter((manifest) => this.isStale(manifest, current)));
   }
 
   /** Manifests that lose no file are kept as they are, unless they are small and many. */
@@ -66,7 +66,7 @@ export class ManifestPlanner {
       rewritesAll ||
       this.stale.has(manifest) ||
       (removed.size > 0 && manifest.entries.some((entry) => isLive(entry) && removed.has(fileKey(entry.file))));
-    const manifests = this.draft.base.manifests.filter(({ entries }) => entries.some(isLive));
+    const manifests = this.state.base.manifests.filter(({ entries }) => entries.some(isLive));
     const rewritten = new Set(manifests.filter(mustChange));
     for (const alike of groupBy(manifests, ({ file }) => `${file.content} ${file.specId}`).values()) {
       const sizes = new Map(alike.map((manifest) => [manifest, manifest.entries.filter(isLive).length]));
@@ -112,7 +112,7 @@ export class ManifestPlanner {
   }
 
   private specOf(specId: number): PartitionSpec {
-    const spec = this.draft.specs.find((each) => each["spec-id"] === specId);
+    const spec = this.state.specs.find((each) => each["spec-id"] === specId);
     if (!spec) throw new LakeError("invalid", `A manifest has the partition spec ${specId}, which its table lacks`);
     return spec;
   }
@@ -122,11 +122,11 @@ export class ManifestPlanner {
     const [spec, content] = [this.specOf(specId), contentOf(entries[0]!.file)];
     const partitionTypes = spec.fields.map((field) => transformOf(field, this.types).resultType);
     const bytes = encodeManifest(
-      { formatVersion: this.draft.formatVersion, content, schema: this.schema, spec, partitionTypes },
+      { formatVersion: this.state.formatVersion, content, schema: this.schema, spec, partitionTypes },
       entries,
     );
     const file: ManifestFile = {
-      path: this.draft.newUrl("metadata", "-manifest.avro"),
+      path: this.state.newUrl("metadata", "-manifest.avro"),
       sizeBytes: bytes.length,
       specId,
       content,

@@ -1,6 +1,6 @@
 import { type Column, concat, nullColumn, take } from "../columns/index.js";
 import type { Field } from "../format/index.js";
-import { openFile, readRowGroup, type TableReader } from "../reader/index.js";
+import { joinWords, openFile, readRowGroup, type TableReader } from "../reader/index.js";
 import type { LiveFile } from "./table-state.js";
 
 /** Rows of a table, in parallel arrays. `find` gives them in the order of their probes. */
@@ -22,6 +22,17 @@ export function selectMatches(matches: Matches, indexes: ArrayLike<number>): Mat
     return selected;
   });
   return { length: indexes.length, probe: probe!, file: file!, position: position!, files: matches.files };
+}
+
+/** The matches of two searches, those of the second after those of the first. */
+export function joinMatches(a: Matches, b: Matches): Matches {
+  return {
+    length: a.length + b.length,
+    probe: joinWords([a.probe, b.probe]),
+    file: joinWords([a.file, b.file.map((index) => index + a.files.length)]),
+    position: joinWords([a.position, b.position]),
+    files: [...a.files, ...b.files],
+  };
 }
 
 /** A counting sort: the indexes of the values by value, and where each value's indexes start. */

@@ -1,7 +1,7 @@
 import { LakeError } from "../base/index.js";
 import { type DataFile, decodeDeletionVector, encodeDeletionVector, RowSet } from "../format/index.js";
 import { touchedFiles } from "./delete-changes.js";
-import type { Draft } from "./draft.js";
+import type { EditState } from "./edit-state.js";
 import { type LiveFile, liveFile } from "./table-state.js";
 
 /** An unfinished edit as plain data, for another thread. It is not a stored format. */
@@ -15,7 +15,7 @@ export interface SavedEdit {
   readonly written: readonly string[];
 }
 
-type EditView = Pick<Draft, "parent" | "base" | "files">;
+type EditView = Pick<EditState, "parent" | "base" | "files">;
 
 export function saveEdit(edit: EditView, written: readonly string[]): SavedEdit {
   const { base, files } = edit;

@@ -10,7 +10,7 @@ import {
 } from "../format/index.js";
 import { liveEntries, manifestCacheKey, manifestMemoryBytes } from "../reader/index.js";
 import { mergeDeletes, touchedFiles, writeDeletes } from "./delete-changes.js";
-import type { Draft } from "./draft.js";
+import type { EditState } from "./edit-state.js";
 import { ManifestPlanner, numberRows } from "./manifest-changes.js";
 import { withAllowedMetrics } from "./metrics-modes.js";
 import { operationOf, summarize } from "./summary.js";
@@ -33,12 +33,12 @@ export interface FinishOptions {
 }
 
 function remember(
-  draft: Draft,
+  state: EditState,
   snapshot: Snapshot,
   manifests: readonly Manifest[],
   targets: ReadonlyMap<string, readonly string[]>,
 ): void {
-  const { io, base } = draft;
+  const { io, base } = state;
   const [before, after] = [new Set(base.manifests), new Set(manifests)];
   for (const manifest of before) if (!after.has(manifest)) io.cache.delete(manifestCacheKey(manifest.file));
   for (const manifest of after)
@@ -46,14 +46,14 @@ function remember(
   const files = new Map<string, LiveFile>();
   for (const { file, sequenceNumber } of liveEntries(manifests)) {
     if (file.content !== "data") continue;
-    const { imports, deleted } = draft.files.get(file.path)!;
+    const { imports, deleted } = state.files.get(file.path)!;
     files.set(file.path, liveFile({ file, sequenceNumber, imports }, deleted));
   }
-  rememberState(io, draft.metadata, snapshot, { manifests, files, targets }, draft.parent);
+  rememberState(io, state.metadata, snapshot, { manifests, files, targets }, state.parent);
 }
 
 /** Writes the delete files, manifests and manifest list. Undefined when there is nothing to commit. */
-export async function writeSnapshot(edited: Draft, options: FinishOptions): Promise<Snapshot | undefined> {
+export async function writeSnapshot(edited: EditState, options: FinishOptions): Promise<Snapshot | undefined> {
   const { io, base, parent, metadata, formatVersion } = edited;
   const added = [...edited.files.values()].filter(({ file }) => !base.files.has(file.path)).map(({ file }) => file);
   const deletesRows = edited.files.size - added.length < base.files.size || touchedFiles(edited).length > 0;
@@ -63,9 +63,9 @@ export async function writeSnapshot(edited: Draft, options: FinishOptions): Prom
   if (added.length === 0 && !deletesRows && planner.stale.size === 0 && !upgrades && !isAskedFor) return undefined;
 
   // Another writer may have deleted all of a file's rows and left the file.
-  const draft = { ...edited, files: new Map([...edited.files].filter(([, live]) => live.liveRows > 0)) };
-  const removed = [...base.files.values()].map(({ file }) => file).filter(({ path }) => !draft.files.has(path));
-  const deletes = await (options.mergeDeletes ? mergeDeletes : writeDeletes)(draft);
+  const state = { ...edited, files: new Map([...edited.files].filter(([, live]) => live.liveRows > 0)) };
+  const removed = [...base.files.values()].map(({ file }) => file).filter(({ path }) => !state.files.has(path));
+  const deletes = await (options.mergeDeletes ? mergeDeletes : writeDeletes)(state);
   const described = withAllowedMetrics(added, metadata?.properties ?? {}, options.schema);
   const changes = { added: [...described, ...deletes.added], removed: [...removed, ...deletes.removed] };
   const stamp = { snapshotId: newSnapshotId(), sequenceNumber: (metadata?.["last-sequence-number"] ?? 0) + 1 };
@@ -75,7 +75,7 @@ export async function writeSnapshot(edited: Draft, options: FinishOptions): Prom
   const listed = [...fresh.map(({ file, entries }) => ({ file, entries })), ...kept];
   const lineage = formatVersion >= 3 ? numberRows(listed, firstRowId) : undefined;
   const manifests = lineage?.manifests ?? listed;
-  const list = draft.newUrl("metadata", `-snap-${stamp.snapshotId}.avro`);
+  const list = state.newUrl("metadata", `-snap-${stamp.snapshotId}.avro`);
   const snapshot: Snapshot = {
     "snapshot-id": stamp.snapshotId,
     ...(parent && { "parent-snapshot-id": parent["snapshot-id"] }),
@@ -99,6 +99,6 @@ export async function writeSnapshot(edited: Draft, options: FinishOptions): Prom
     { path: list, bytes: encodeManifestList(formatVersion, snapshot, manifests) },
   ];
   await mapConcurrently(files, WRITES_AT_ONCE, ({ path, bytes }) => io.storage.write(path, bytes));
-  remember(draft, snapshot, manifests, deletes.targets);
+  remember(state, snapshot, manifests, deletes.targets);
   return snapshot;
 }

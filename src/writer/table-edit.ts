@@ -18,7 +18,7 @@ import {
 import { type FileBatch, openFile, readRows } from "../reader/index.js";
 import { joinLocation } from "../storage/index.js";
 import { DataFileWriter, type DataFileWriterOptions, deleteQuietly } from "./data-file-writer.js";
-import type { Draft } from "./draft.js";
+import type { EditState } from "./edit-state.js";
 import type { KeyIndex } from "./key-index.js";
 import { MatchCollector, type Matches, matchesByFile, readMatches } from "./matches.js";
 import { isLakeFileName, newFileUrl } from "./parquet-sink.js";
@@ -74,7 +74,7 @@ export class TableEdit {
   private readonly written: Set<string>;
   /** Those that no saved state of the edit names. */
   private readonly appendedSinceSave = new Set<string>();
-  private readonly draft: Draft;
+  private readonly state: EditState;
 
   private constructor(
     io: TableIO,
@@ -97,7 +97,7 @@ export class TableEdit {
       return url;
     };
     const specs = [...(metadata?.["partition-specs"] ?? []), this.spec];
-    this.draft = { io, metadata, formatVersion, specs, parent, base, files: this.live, newUrl };
+    this.state = { io, metadata, formatVersion, specs, parent, base, files: this.live, newUrl };
   }
 
   static async open(io: TableIO, options: EditOptions): Promise<TableEdit> {
@@ -128,7 +128,7 @@ export class TableEdit {
       if (file.recordCount === 0) continue;
       const added = liveFile({ file: { ...file, specId: this.specIdFor(file), firstRowId: undefined } });
       // A file that was removed and is put back keeps its age, and so its earlier deletes.
-      this.live.set(file.path, this.draft.base.files.get(file.path) ?? added);
+      this.live.set(file.path, this.state.base.files.get(file.path) ?? added);
     }
   }
 
@@ -175,7 +175,7 @@ export class TableEdit {
     const files = within ? this.files().filter(within) : this.files();
     if (hashes.length === 0 || files.length === 0) return new MatchCollector(0).finish(files);
     const matches = await this.index.find(files, fields, hashes, all);
-    await this.index.tidy((path) => this.live.has(path) || this.draft.base.files.has(path));
+    await this.index.tidy((path) => this.live.has(path) || this.state.base.files.has(path));
     return matches;
   }
 
@@ -214,18 +214,18 @@ export class TableEdit {
   /** The edit can go on afterwards, and what was saved can be resumed more than once. */
   async save(): Promise<SavedEdit> {
     this.appendedSinceSave.clear();
-    return saveEdit(this.draft, [...this.written]);
+    return saveEdit(this.state, [...this.written]);
   }
 
   /** For a new table, put the updates after those that create it. */
   async finish(options: FinishOptions): Promise<FinishedEdit> {
-    const { metadata, formatVersion, parent } = this.draft;
+    const { metadata, formatVersion, parent } = this.state;
     await this.index.tidy((path) => this.live.has(path));
     await deleteQuietly(
       this.io.storage,
       [...this.appendedSinceSave].filter((path) => !this.live.has(path)),
     );
-    const snapshot = await writeSnapshot(this.draft, options);
+    const snapshot = await writeSnapshot(this.state, options);
     const upgrades = metadata !== undefined && formatVersion > metadata["format-version"];
     const updates: TableUpdate[] = upgrades
       ? [{ action: "upgrade-format-version", "format-version": formatVersion }]
@@ -262,14 +262,14 @@ export class TableEdit {
 
   /** The first name among the edit's new files, unless one of them is another writer's. */
   private oldestFile(): string | undefined {
-    const added = [...this.live.keys()].filter((path) => !this.draft.base.files.has(path));
+    const added = [...this.live.keys()].filter((path) => !this.state.base.files.has(path));
     const names = [...added, ...this.written].map((path) => path.slice(path.lastIndexOf("/") + 1));
     return names.every(isLakeFileName) ? names.sort()[0] : undefined;
   }
 
   /** A file that was written without a spec takes the table's unpartitioned one, whatever its ID. */
   private specIdFor({ path, specId, partition }: DataFile): number {
-    const fitting = this.draft.specs.filter((spec) => spec.fields.length === partition.length);
+    const fitting = this.state.specs.filter((spec) => spec.fields.length === partition.length);
     const spec =
       fitting.find((each) => each["spec-id"] === specId) ?? (partition.length === 0 ? fitting[0] : undefined);
     if (!spec) throw new LakeError("invalid", `${path} was written for a partition spec that its table does not have`);

@@ -311,7 +311,7 @@ test("soft-deleted rows keep their last values, through batches, TRUNCATE and co
   await mirror.expectEqualNow();
 });
 
-test("without an initial copy, a table gets the rows that are written, and a value that was not sent is on record", async () => {
+test("without an initial copy, a table gets the rows that are written", async () => {
   const mirror = await mirrorOf(
     server,
     `CREATE TABLE t (id int PRIMARY KEY, n int, body text); INSERT INTO t SELECT g, 0, CASE g WHEN 2 THEN ${NOISE} ELSE 'x' END FROM generate_series(1, 4) g`,
@@ -323,13 +323,7 @@ test("without an initial copy, a table gets the rows that are written, and a val
     "UPDATE t SET n = 1 WHERE id < 3; DELETE FROM t WHERE id = 3; CREATE TABLE later AS SELECT 1 AS id",
   );
   await mirror.expectEqual("later");
-  expect(await byId(mirror, "t")).toEqual([
-    { id: 1, n: 1, body: "x" },
-    { id: 2, n: 1, body: null },
-  ]);
-  expect(await mirror.rows("_lake.rejects")).toMatchObject([
-    { table_name: "public.t", column_name: "body", key: "id=2" },
-  ]);
+  await mirror.expectRows("t", "SELECT * FROM t WHERE id < 3");
   await mirror.resync("t");
   await mirror.expectEqual();
 });
@@ -392,6 +386,7 @@ test("a column's count of rejects follows it through a rename", async () => {
   const mirror = await mirrorOf(
     server,
     "CREATE TABLE t (id int PRIMARY KEY, amt numeric(5,2)); INSERT INTO t VALUES (1, 'NaN')",
+    { mirror: { tables: [{ from: "public.t", types: { amt: "decimal(5, 2)" } }] } },
   );
   await mirror.sync();
   await mirror.db.ownerSql("ALTER TABLE t RENAME amt TO amount");

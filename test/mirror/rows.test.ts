@@ -33,7 +33,7 @@ const CASES: Record<string, { setup: string; steps: string[] }> = {
       "UPDATE t SET n = 1 WHERE ctid IN (SELECT ctid FROM t LIMIT 20); DELETE FROM t WHERE ctid IN (SELECT ctid FROM t LIMIT 9)",
     ],
   },
-  "keyless rows that differ only in what the lake cannot hold, or in the sign of zero": {
+  "keyless rows that differ only in digits far behind the point, in an infinity, or in the sign of zero": {
     setup: `CREATE TABLE t (n numeric, f float8, d date);
       INSERT INTO t VALUES ('NaN', 0, 'infinity'), (NULL, '-0', '9999-12-31'), (1e-30, 'NaN', NULL), (0, 'NaN', NULL), (0, 0, NULL), (0, '-0', NULL)`,
     steps: [
@@ -65,11 +65,6 @@ const CASES: Record<string, { setup: string; steps: string[] }> = {
       "UPDATE t SET n = 0; TRUNCATE t; INSERT INTO t VALUES (1, 1), (2, 2); SAVEPOINT s; TRUNCATE t; ROLLBACK TO s",
       "INSERT INTO t VALUES (2, 5), (3, 5) ON CONFLICT (id) DO UPDATE SET n = 9; DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (1, 7)",
     ],
-  },
-  "a value that does not fit a required column": {
-    setup:
-      "CREATE TABLE t (id int PRIMARY KEY, n numeric(5, 2) NOT NULL, l int[] NOT NULL); INSERT INTO t VALUES (1, 1, '{1}')",
-    steps: ["INSERT INTO t VALUES (2, 'NaN', '{{1}, {2}}')", "UPDATE t SET id = 3 WHERE id = 2"],
   },
   "a transaction many times larger than the memory for a batch": {
     setup: "CREATE TABLE t (id int PRIMARY KEY, a text)",

@@ -123,6 +123,10 @@ export class Draft {
     if (before && author === "client" && schemasMadeCurrent.length === 0) table = this.followPromotion(before, table);
     if (change.binding !== undefined)
       table = { ...table, model: { ...table.model, mirror: change.binding ?? undefined } };
+    if (change.binding !== undefined && before) {
+      const formerMirror = change.binding ? undefined : (before.model.mirror ?? before.model.formerMirror);
+      table = { ...table, model: { ...table.model, formerMirror } };
+    }
     for (const action of change.actions ?? []) table = applyAction(table, action, this.context);
 
     if (author === "mirror") {

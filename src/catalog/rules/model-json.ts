@@ -8,6 +8,25 @@ const FORMAT = 1;
 
 const namedColumn = object({ id: natural, name: text }, { shape: readType });
 
+const extent = object({
+  attnum: int32,
+  baseOid: natural,
+  baseModifier: int32,
+  integerDigits: natural,
+  fractionDigits: natural,
+  needsText: boolean,
+});
+
+const binding = object(
+  {
+    mirror: text,
+    partitioned: boolean,
+    key: listOf(int32),
+    columns: listOf(object({ attnum: int32, name: text, fieldId: int32 }, { mask: text })),
+  },
+  { deletedFlag: int32, leaves: listOf(natural), extents: listOf(extent) },
+);
+
 const storedModel = object(
   {
     columns: listOf(object({ field: readField }, { formerFieldIds: listOf(int32), fullType: readType })),
@@ -28,15 +47,8 @@ const storedModel = object(
     ),
   },
   {
-    mirror: object(
-      {
-        mirror: text,
-        partitioned: boolean,
-        key: listOf(int32),
-        columns: listOf(object({ attnum: int32, name: text, fieldId: int32 }, { mask: text })),
-      },
-      { deletedFlag: int32 },
-    ),
+    mirror: binding,
+    formerMirror: binding,
     hold: object({ version: integer(1, 2 ** 31) }, { frozen: readSchema }),
   },
 );
@@ -67,6 +79,7 @@ export function stringifyModel(model: TableModel): string {
     schemas: [...schemas.values()].map(({ schema }) => schema),
     branches,
     mirror: model.mirror,
+    formerMirror: model.formerMirror,
     hold: model.hold,
   });
 }
@@ -98,6 +111,7 @@ export function parseModel(json: string, where: string): TableModel {
       base: at(stored.schemas, branch.base),
     })),
     ...(stored.mirror && { mirror: stored.mirror }),
+    ...(stored.formerMirror && { formerMirror: stored.formerMirror }),
     ...(stored.hold && { hold: stored.hold }),
   };
 }

@@ -18,12 +18,15 @@ import {
 } from "../../postgres/index.js";
 import type { CopyProgress } from "../api.js";
 import { leafFolder, type MirroredColumn, stagingFolder } from "../layout.js";
+import { misfitReason } from "../model/extents.js";
 import { isPlaced, type Need, type Refresh, unite } from "../model/table-state.js";
 import { scrubbed } from "../options/options.js";
 import type { TableRecord } from "../records.js";
 import type { Target } from "../rows/draft.js";
+import { type Copy, covers, type Predecessor } from "../rows/swap.js";
 import { draftOf, type Runtime, saveState, targetOf } from "../runtime.js";
 import { leafOf } from "../schema/assessment.js";
+import { lakeSchemaOf } from "../schema/evolution.js";
 import { removeFolder } from "../session/spools.js";
 import {
   canResume,
@@ -38,7 +41,6 @@ import {
 import { type CopiedFiles, type LeafRead, mergeCopies } from "./copy-tasks.js";
 import { ProgressMeter } from "./progress-meter.js";
 import { awaitReplica, awaitStream, checkMirrorable, openReplica, whileFrozen } from "./source-access.js";
-import { type Copy, covers } from "./swap.js";
 
 /** What one attempt reads, and into which fields. */
 interface Reading {
@@ -71,8 +73,9 @@ export class Copier {
     this.oid = record.oid;
     this.refresh = refresh;
     this.started = started;
+    const { leaves, reason, extents, inherits } = refresh;
     const resumes = started?.plan.refreshId === refresh.id;
-    this.need = resumes ? started.plan.need : { leaves: refresh.leaves, reason: refresh.reason };
+    this.need = resumes ? started.plan.need : { leaves, reason, extents, inherits };
     this.shape = resumes ? started.plan.shape : undefined;
     this.capturing = this.shape?.leaves.map(({ oid }) => oid);
   }
@@ -130,7 +133,11 @@ export class Copier {
     const table = await runtime.catalog.findTableById(record.uuid);
     const target = targetOf(runtime, record, table);
     const first = !isPlaced(record);
-    const { plan: fields, columns, retypes } = planFields(draftOf(record, table), target, shape, first);
+    const {
+      plan: fields,
+      columns,
+      retypes,
+    } = planFields(draftOf(record, table), target, { ...this.need, shape, first });
     if (retypes && this.need.leaves !== "all") {
       await this.startOver({ leaves: "all", reason: "a column needs another field in the lake" });
       throw new LakeError("conflict", "It has to be copied whole.");
@@ -187,16 +194,36 @@ export class Copier {
     const { plan, done } = this.started;
     await this.readRanges(reading, frozen, undefined, signal);
     const parts: CopiedFiles[] = [...done.values()];
-    const copy = { ...this.need, ...fields, ...mergeCopies(parts), shape, snapshot, takenAtMs, first };
+    const { files, values } = await this.fitting(reading, parts);
+    const predecessor = await this.predecessor();
+    const copy = { ...this.need, ...fields, files, values, predecessor, shape, snapshot, takenAtMs, first };
     if (plan.snapshot === snapshot || plan.ranges.length === 0) return copy;
 
     const reads = leaves.map((leaf) => this.leafRead(reading, frozen, leaf));
     const again = await this.readTouched(reads, { first: plan.snapshot, last: snapshot }, signal);
     return {
       ...copy,
-      values: mergeCopies([...parts, again]).values,
+      values: (await this.fitting(reading, [...parts, again])).values,
       resumed: { first: plan.snapshot, files: again.files },
     };
+  }
+
+  private async predecessor(): Promise<Predecessor | undefined> {
+    const table = this.need.inherits ? await this.runtime.catalog.findTableById(this.need.inherits) : undefined;
+    const binding = table?.model.mirror ?? table?.model.formerMirror;
+    return table && binding && { metadata: table.metadata, schema: lakeSchemaOf(table), binding };
+  }
+
+  /** If some values did not fit, the next attempt begins afresh with types that hold them. */
+  private async fitting({ columns }: Reading, parts: readonly CopiedFiles[]): Promise<CopiedFiles> {
+    const merged = mergeCopies(parts);
+    const extents = merged.misfits;
+    if (extents.length === 0) return merged;
+    const reason = misfitReason(columns, extents);
+    await Promise.all(merged.values.rejects.map(({ path }) => this.runtime.io.storage.delete(path)));
+    await this.startOver({ leaves: "all", reason, extents });
+    this.runtime.log.info({}, `The copy of ${sourceName(this.record.name)} starts over, because ${reason}.`);
+    throw new LakeError("conflict", "It has to be read again.");
   }
 
   private async start(
@@ -248,7 +275,11 @@ export class Copier {
     // One range's failure stops the others, which would otherwise keep the table locked for nothing.
     const controller = childController(held);
     const { signal } = controller;
+    // Values that do not fit are often all over a table. If they turn up later, the rest is read to measure them all.
+    const isInVain = (): boolean =>
+      [...started.done].some(([index, { misfits }]) => index < runtime.config.parallelCopies && misfits.length > 0);
     const readRange = async (index: number): Promise<void> => {
+      if (isInVain()) return;
       const { leaf, ...pages } = ranges[index]!;
       const onProgress = (rows: number): void => meter.add(index, rows);
       const copied = await runtime.turns.ranges(() =>

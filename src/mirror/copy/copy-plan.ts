@@ -5,14 +5,16 @@ import type { Leaf, LeafSize, Shape, SourceSnapshot } from "../../postgres/index
 import type { ColumnTally } from "../../system-tables/index.js";
 import { decodeDataFile, type EncodedDataFile, encodeDataFile } from "../../writer/index.js";
 import type { MirroredColumn } from "../layout.js";
+import type { ColumnExtent } from "../model/extents.js";
 import type { Need } from "../model/table-state.js";
 import type { MirrorState } from "../records.js";
 import type { Draft, Target } from "../rows/draft.js";
+import { type Copy, covers } from "../rows/swap.js";
 import { wasRespelled } from "../schema/assessment.js";
-import { adopt, evolve, mirroredColumns, type PlannedField } from "../schema/evolution.js";
+import { evolve, mirroredColumns, type PlannedField } from "../schema/evolution.js";
 import { plannedSpec } from "../schema/partitioning.js";
+import { schemaForCopy } from "../schema/succession.js";
 import type { CopiedFiles } from "./copy-tasks.js";
-import { covers } from "./swap.js";
 
 /** A range becomes a data file or a few, and is what a kill can cost. */
 const SMALLEST_RANGE_BYTES = 16 * 1024 * 1024;
@@ -60,19 +62,17 @@ interface StoredRange {
   readonly files: readonly EncodedDataFile[];
   readonly rejects: readonly EncodedDataFile[];
   readonly tallies: readonly ColumnTally[];
+  /** Format 1 has none: it rounded and rejected instead. */
+  readonly misfits?: readonly ColumnExtent[];
 }
 
 export function planFields(
   draft: Draft,
   target: Target,
-  shape: Shape,
-  first: boolean,
+  copy: Pick<Copy, "shape" | "first" | "extents">,
 ): { plan: FieldPlan; columns: MirroredColumn[]; retypes: boolean } {
-  const { schema, successors } = evolve(
-    first ? adopt(draft.schema, shape, target.options) : draft.schema,
-    shape,
-    target,
-  );
+  const { shape } = copy;
+  const { schema, successors } = evolve(schemaForCopy(draft.schema, copy, target.options), shape, target);
   const columns = mirroredColumns(schema, shape, target.options);
   const planned = columns.map(({ source, field }) => ({ attnum: source.attnum, id: field.id, type: field.type }));
   const spec = plannedSpec(target.metadata, schema, successors, shape, target.options);
@@ -136,12 +136,13 @@ export function copyPrefix(oid: number): string {
 
 /** The plan's row goes with each range, so that a copy with nothing to show leaves no state. */
 export function rangeRows(state: MirrorState, { plan, done }: StartedCopy, index: number): StateChange[] {
-  const { rows, files, values } = done.get(index)!;
+  const { rows, files, values, misfits } = done.get(index)!;
   const range: StoredRange = {
     rows,
     files: files.map(encodeDataFile),
     rejects: values.rejects.map(encodeDataFile),
     tallies: values.tallies,
+    misfits,
   };
   const prefix = copyPrefix(plan.shape.oid);
   return [state.change(`${prefix}plan`, plan), state.change(`${prefix}range/${plan.id}/${index}`, range)];
@@ -156,8 +157,14 @@ export async function loadCopies(state: MirrorState): Promise<Map<number, Starte
     const copy = copies.get(Number(oid));
     if ("ranges" in value) copies.set(Number(oid), { plan: value, done: new Map() });
     else if (copy && copy.plan.id === planId) {
+      if (!value.misfits && value.tallies.some(({ rounded, rejected }) => rounded + rejected > 0)) continue;
       const values = { tallies: value.tallies, rejects: value.rejects.map(decodeDataFile) };
-      copy.done.set(Number(index), { rows: value.rows, files: value.files.map(decodeDataFile), values });
+      copy.done.set(Number(index), {
+        rows: value.rows,
+        files: value.files.map(decodeDataFile),
+        values,
+        misfits: value.misfits ?? [],
+      });
     }
   }
   return copies;

@@ -2,12 +2,13 @@ import type { TaskControl } from "../../base/index.js";
 import type { PartitionSpec } from "../../format/index.js";
 import { type Cells, type ConnectionPool, type Leaf, type RowChoice, readFrozen } from "../../postgres/index.js";
 import type { Storage } from "../../storage/index.js";
-import { mergeReports, ValueLog, type ValueReport } from "../../system-tables/index.js";
+import { EMPTY_REPORT, mergeReports, ValueLog, type ValueReport } from "../../system-tables/index.js";
 import { type DataFile, DataFileWriter } from "../../writer/index.js";
 import { asOptional, type MirroredColumn } from "../layout.js";
+import { type ColumnExtent, mergeExtents, misfitsIn } from "../model/extents.js";
 import type { Entry } from "../rows/change-log.js";
+import { type SnapshotSpan, touchedKeys } from "../rows/touched-keys.js";
 import { sourceRows } from "./source-rows.js";
-import { type SnapshotSpan, touchedKeys } from "./touched-keys.js";
 
 /** One leaf of a frozen table, and where its rows go. */
 export interface LeafRead {
@@ -25,6 +26,8 @@ export interface LeafRead {
 export interface CopiedFiles {
   readonly files: readonly DataFile[];
   readonly values: ValueReport;
+  /** If there are any, the rows have only been measured, and there is no file. */
+  readonly misfits: readonly ColumnExtent[];
 }
 
 export async function copyToFiles(
@@ -38,17 +41,23 @@ export async function copyToFiles(
   const fields = columns.map(({ field }) => asOptional(field));
   const writer = new DataFileWriter(storage, { folder: read.folder, fields, spec: read.spec });
   const log = new ValueLog(storage, read.table, read.rejectsFolder);
+  let misfits: ColumnExtent[] = [];
   try {
     await readFrozen(source, exported, leaf, control.signal, async (db) => {
       const batches = sourceRows(db, leaf, columns, { ...choice, ...read.limits }, read.maskKey);
       for await (const { columns: decoded, length, release } of batches) {
-        await log.note(columns, decoded, leaf.key);
-        await writer.write({ fields, columns: decoded.map(({ column }) => column), length });
+        misfits = mergeExtents(misfits, misfitsIn(columns, decoded));
+        if (misfits.length === 0) {
+          await log.note(columns, decoded, leaf.key);
+          await writer.write({ fields, columns: decoded.map(({ column }) => column), length });
+        }
         if (!writer.holdsRows) release();
         control.report(length);
       }
     });
-    return { files: await writer.close(), values: await log.close() };
+    if (misfits.length === 0) return { files: await writer.close(), values: await log.close(), misfits };
+    await Promise.all([writer.abort(), log.abort()]);
+    return { files: [], values: EMPTY_REPORT, misfits };
   } catch (error) {
     await Promise.all([writer.abort(), log.abort()]);
     throw error;
@@ -84,5 +93,9 @@ export async function copyTouchedRows(
 }
 
 export function mergeCopies(parts: readonly CopiedFiles[]): CopiedFiles {
-  return { files: parts.flatMap(({ files }) => files), values: mergeReports(parts.map(({ values }) => values)) };
+  return {
+    files: parts.flatMap(({ files }) => files),
+    values: mergeReports(parts.map(({ values }) => values)),
+    misfits: mergeExtents(...parts.map(({ misfits }) => misfits)),
+  };
 }

@@ -6,11 +6,11 @@ import type { Need, Refresh } from "../model/table-state.js";
 import type { TableRecord } from "../records.js";
 import { sizeOf } from "../rows/change-log.js";
 import type { Draft } from "../rows/draft.js";
+import type { Copy } from "../rows/swap.js";
 import { draftOf, type Runtime, targetOf } from "../runtime.js";
 import { Copier } from "./copier.js";
 import { planFields, type StartedCopy } from "./copy-plan.js";
 import { awaitStream } from "./source-access.js";
-import type { Copy } from "./swap.js";
 
 /** The swap replays what is left of the spool while all tables wait, so the job works it down to this first. */
 const SWAP_BACKLOG_BYTES = 8 * 1024 * 1024;
@@ -130,8 +130,7 @@ export class RefreshJob {
     const table = await runtime.catalog.findTableById(record.uuid);
     const [target, draft] = [targetOf(runtime, record, table), draftOf(record, table)];
     const { planned, lastFieldId, spec } = copy;
-    if (!isDeepStrictEqual(planFields(draft, target, copy.shape, copy.first).plan, { planned, lastFieldId, spec }))
-      return copy;
+    if (!isDeepStrictEqual(planFields(draft, target, copy).plan, { planned, lastFieldId, spec })) return copy;
 
     const { applied, doubtful } = this.refresh;
     const settled = await copiers.run(

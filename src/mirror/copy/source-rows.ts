@@ -9,7 +9,8 @@ import {
 } from "../../postgres/index.js";
 import type { MirroredColumn } from "../layout.js";
 import { type Mask, masked } from "../options/options.js";
-import { constantColumn, isLakeColumn, lakeValue } from "../rows/lake-columns.js";
+import { constantColumn } from "../rows/cells.js";
+import { isLakeColumn, lakeValue } from "../rows/lake-columns.js";
 
 function maskedColumn(column: Column, mask: Mask, key: string | undefined): Column {
   const out = new ColumnBuilder("string", column.length);

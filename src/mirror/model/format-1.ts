@@ -1,6 +1,8 @@
 import { invariant, type Problem } from "../../base/index.js";
-import type { SourceName } from "../../postgres/index.js";
-import type { Placement, Refresh, TableState } from "./table-state.js";
+import type { Shape, SourceName } from "../../postgres/index.js";
+import type { ColumnTally } from "../../system-tables/index.js";
+import { type Need, type Placement, type Refresh, refreshOf, type TableState } from "./table-state.js";
+import { transition } from "./transition.js";
 
 /** Format 1 kept a table's state as these members of its record. */
 export interface Format1State {
@@ -9,6 +11,35 @@ export interface Format1State {
   readonly blocked?: string;
   readonly partial?: boolean;
   readonly refresh?: Refresh & { readonly stopped?: string; readonly retryAtMs?: number };
+}
+
+/** What tells whether format 1 left a table's rows wrong. */
+export interface Format1Rows {
+  readonly shape: Shape;
+  readonly tallies: readonly ColumnTally[];
+  readonly options: { readonly types: readonly { readonly column: string; readonly attnum?: number }[] };
+}
+
+/** It rounded and rejected values unasked, and kept a departed partition's rows beside those that took their place. */
+function repairOf({ shape, tallies, options }: Format1Rows): Need | undefined {
+  const changed = shape.columns.filter(
+    ({ name, attnum }) =>
+      tallies.some(({ column, rounded, rejected }) => column === name && rounded + rejected > 0) &&
+      !options.types.some((choice) =>
+        choice.attnum === undefined ? choice.column === name : choice.attnum === attnum,
+      ),
+  );
+  const names = changed.map(({ name }) => name).join(", ");
+  if (changed.length > 0) return { leaves: "all", reason: `an earlier release rounded or left out values of ${names}` };
+  return shape.kind === "partitioned" ? { leaves: [], reason: "its kept rows are checked for doubles" } : undefined;
+}
+
+function repaired(state: TableState, need: Need | undefined): TableState {
+  const refresh = refreshOf(state);
+  if (!need || (refresh && (refresh.leaves === "all" || need.leaves !== "all"))) return state;
+  // The record is migrated at each read until it is written again, and must come out the same.
+  const circumstances = { nowMs: 0, refreshId: "format-1", asOfMs: undefined };
+  return transition(state, { kind: "needs-refresh", need }, circumstances).state;
 }
 
 function problemFrom(text: string): Problem {
@@ -31,9 +62,9 @@ function stateFrom({ placedAs, replaces, blocked, partial = false, refresh: old 
   return { kind: "refreshing", placement, refresh };
 }
 
-export function migrateTableRecord<Rest>(
+export function migrateTableRecord<Rest extends Format1Rows>(
   record: Rest & Format1State,
 ): Omit<Rest, keyof Format1State> & { state: TableState } {
   const { placedAs, replaces, blocked, partial, refresh, ...rest } = record;
-  return { ...rest, state: stateFrom({ placedAs, replaces, blocked, partial, refresh }) };
+  return { ...rest, state: repaired(stateFrom({ placedAs, replaces, blocked, partial, refresh }), repairOf(record)) };
 }

@@ -1,12 +1,18 @@
 import type { Problem } from "../../base/index.js";
 import type { SourceName, SourceSnapshot } from "../../postgres/index.js";
+import { type ColumnExtent, mergeExtents } from "./extents.js";
 
 /** What has to be read from the source again: all of a table, some partitions, or only its description. */
 export interface Need {
   readonly leaves: "all" | readonly number[];
   readonly reason: string;
+  /** What values that did not fit their columns need. The copy gives those columns other types. */
+  readonly extents?: readonly ColumnExtent[] | undefined;
+  /** The UUID of the lake table that had this one's name. What only the lake has in that one comes to this one too. */
+  readonly inherits?: string | undefined;
 }
 
+export const NO_LONGER_CHOSEN = "it is no longer chosen";
 export const UNANNOUNCED: Need = { leaves: [], reason: "it changed unannounced" };
 
 /** While a table has one, it stays as it is, and its changes go to a spool. */
@@ -92,7 +98,8 @@ export function isPlaced({ state }: { readonly state: TableState }): boolean {
 }
 
 export function unite(a: Need, b: Need): Need {
-  if (a.leaves === "all") return a;
-  if (b.leaves === "all") return b;
-  return { leaves: [...new Set([...a.leaves, ...b.leaves])], reason: a.leaves.length > 0 ? a.reason : b.reason };
+  const leaves = a.leaves === "all" || b.leaves === "all" ? "all" : [...new Set([...a.leaves, ...b.leaves])];
+  const { reason } = a.leaves === "all" || (b.leaves !== "all" && a.leaves.length > 0) ? a : b;
+  const [extents, inherits] = [mergeExtents(a.extents, b.extents), a.inherits ?? b.inherits];
+  return { leaves, reason, ...(extents.length > 0 && { extents }), ...(inherits && { inherits }) };
 }

@@ -75,8 +75,8 @@ export function arrivingState(empty: boolean, { refreshId: id }: Circumstances):
 /** A refresh that covers the need, and the one under way if there is any. */
 function refreshFor(state: TableState, need: Need, { refreshId: id, asOfMs }: Circumstances): Refresh {
   const old = refreshOf(state);
-  const { leaves, reason } = old ? unite(need, old) : need;
-  return { ...(old ?? { asked: false, doubtful: false, newLeaves: [], asOfMs }), id, leaves, reason };
+  const united = old ? unite(need, old) : need;
+  return { ...(old ?? { asked: false, doubtful: false, newLeaves: [], asOfMs }), ...united, id };
 }
 
 /** A failure is forgotten only where somebody has done something about it. */
@@ -99,21 +99,20 @@ function swapped(state: TableState, event: TableEvent & { kind: "swapped" }, now
   if (!rest) return { state: { kind: "streaming", placement }, effects: [...effects, { kind: "clear-spool" }] };
   const { need, doubtful, applied } = rest;
   const { newLeaves, asOfMs } = refresh;
-  const next = { leaves: need.leaves, reason: need.reason, id: now.refreshId, asked: false };
+  const next = { ...need, id: now.refreshId, asked: false };
   return {
     state: { kind: "refreshing", placement, refresh: { ...next, doubtful, applied, newLeaves, asOfMs } },
     effects,
   };
 }
 
-/** Begins again with a first copy, into a lake table that has none of its rows. */
+/** Begins again with a first copy, into a lake table that has none of its rows. An empty one would wipe its own. */
 function unplaced(state: TableState, replaces: string | undefined, reason: string, now: Circumstances): TableState {
   const refresh = refreshFor(state, { leaves: "all", reason }, now);
-  const empty = state.placement.kind === "pending" && refresh.empty;
   return {
     kind: "refreshing",
     placement: { kind: "pending", replaces },
-    refresh: { ...refresh, asked: true, empty, applied: undefined, asOfMs: undefined },
+    refresh: { ...refresh, asked: true, empty: false, applied: undefined, asOfMs: undefined },
   };
 }
 
@@ -165,7 +164,7 @@ export function transition(state: TableState, event: TableEvent, now: Circumstan
       return only({ ...state, refresh: { ...state.refresh, newLeaves } });
     }
     case "failed": {
-      // A table that will be copied whole needs no spool, which would otherwise grow for as long as it is stopped.
+      // A table that will be copied whole needs a spool only for what the lake alone has. It grows while it is stopped.
       const refresh = refreshFor(state, { leaves: "all", reason: event.reason }, now);
       const { problem, retryAtMs = 0 } = event;
       return only({ kind: "stopped", placement: state.placement, refresh, problem, retryAtMs });

@@ -15,12 +15,20 @@ import {
   type TableMetadata,
   type TableRequirement,
   type TableUpdate,
+  typeName,
 } from "../../format/index.js";
 import type { Shape } from "../../postgres/index.js";
 import type { ColumnTally, ValueReport } from "../../system-tables/index.js";
 import type { SavedEdit, TableEdit } from "../../writer/index.js";
 import type { AssessmentTerms } from "../schema/assessment.js";
-import { type EvolutionTerms, type LakeSchema, mirroredColumns } from "../schema/evolution.js";
+import {
+  EMPTY_SCHEMA,
+  type EvolutionTerms,
+  evolve,
+  type LakeSchema,
+  mirroredColumns,
+  unfedFields,
+} from "../schema/evolution.js";
 import type { SchemaChange } from "../schema/schema-changes.js";
 import { isAlwaysSet } from "./file-rewrites.js";
 import { DELETED } from "./lake-columns.js";
@@ -35,6 +43,8 @@ export interface Target extends AssessmentTerms, EvolutionTerms {
   /** Undefined until the table exists. */
   readonly metadata: TableMetadata | undefined;
   readonly binding: MirrorBinding | undefined;
+  /** The same, or the last that it had before its mirror let it go. */
+  readonly formerBinding: MirrorBinding | undefined;
   readonly formatVersion: FormatVersion;
   readonly droppedPartitions: "keep" | "drop";
   readonly rejectsLocation: string;
@@ -70,6 +80,25 @@ export interface Draft {
 export function inexactColumns({ columns }: Shape, tallies: readonly ColumnTally[]): number[] {
   const names = tallies.filter(({ clamped, rejected }) => clamped + rejected > 0).map(({ column }) => column);
   return columns.filter(({ name }) => names.includes(name)).map(({ attnum }) => attnum);
+}
+
+function keepsRows({ kind }: Shape, { options, droppedPartitions }: Target): boolean {
+  return options.deletedColumn !== undefined || (kind === "partitioned" && droppedPartitions === "keep");
+}
+
+/** Whether the table has, or may come to have, values or rows that no copy would bring back. */
+export function keepsMoreThanSource({ schema, shape, retained }: Draft, target: Target, latest = shape): boolean {
+  return (
+    unfedFields(schema, mirroredColumns(schema, latest, target.options), retained).length > 0 ||
+    keepsRows(shape, target)
+  );
+}
+
+/** Whether a table that takes this one's name would lack something if it had only the source's columns and rows. */
+export function hasBequest({ schema, shape }: Draft, target: Target): boolean {
+  const outline = ({ fields }: LakeSchema): string[] => fields.map(({ name, type }) => `${name} ${typeName(type)}`);
+  const plain = evolve({ ...EMPTY_SCHEMA, extents: schema.extents }, shape, target).schema;
+  return !isDeepStrictEqual(outline(schema), outline(plain)) || keepsRows(shape, target);
 }
 
 export type TableUpdates = Omit<TableChange, "name" | "uuid">;
@@ -109,6 +138,8 @@ function bindingOf(draft: Draft, mirror: string): MirrorBinding {
   return {
     mirror,
     partitioned: kind === "partitioned",
+    ...(kind === "partitioned" && { leaves: leaves.map(({ oid }) => oid) }),
+    ...(draft.schema.extents.length > 0 && { extents: draft.schema.extents }),
     key: fieldIdsOf(draft, key),
     columns: draft.schema.bound,
     ...(deletedFlag && { deletedFlag }),

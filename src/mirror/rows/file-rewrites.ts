@@ -3,6 +3,11 @@ import { type Field, metricsOf } from "../../format/index.js";
 import type { LiveFile, TableEdit } from "../../writer/index.js";
 import { asOptional } from "../layout.js";
 
+export function among(files: readonly Pick<LiveFile, "file">[]): (live: LiveFile) => boolean {
+  const paths = new Set(files.map(({ file }) => file.path));
+  return ({ file }) => paths.has(file.path);
+}
+
 /** Those of the fields that any of the files may have a value for. */
 export async function fieldsHeldBy(
   edit: TableEdit,
@@ -40,42 +45,47 @@ export interface Rewrite {
   readonly kept: readonly Field[];
 }
 
-/** Replaces the files by ones that have more columns. */
-export async function extendFiles(
+export async function rewriteFiles(
   edit: TableEdit,
   { files, folder, kept }: Rewrite,
-  more: (rows: Batch) => Promise<Batch>,
+  change: (rows: Batch) => Promise<Batch>,
 ): Promise<void> {
-  const fields = kept.map(asOptional);
-  async function* extended(): AsyncIterable<Batch> {
-    for (const file of files) {
-      for await (const rows of edit.scan(file, fields)) {
-        const added = await more(rows);
-        yield {
-          fields: [...fields, ...added.fields.map(asOptional)],
-          columns: [...rows.columns, ...added.columns],
-          length: rows.length,
-        };
-      }
-    }
+  async function* changed(): AsyncIterable<Batch> {
+    for (const file of files) for await (const rows of edit.scan(file, kept.map(asOptional))) yield await change(rows);
   }
-  await edit.append(extended(), folder);
-  const paths = new Set(files.map(({ file }) => file.path));
-  edit.removeFiles(({ file }) => paths.has(file.path));
+  await edit.append(changed(), folder);
+  edit.removeFiles(among(files));
+}
+
+/** Replaces the files by ones that have more columns. */
+export function extendFiles(edit: TableEdit, rewrite: Rewrite, more: (rows: Batch) => Promise<Batch>): Promise<void> {
+  return rewriteFiles(edit, rewrite, async (rows) => {
+    const added = await more(rows);
+    return {
+      fields: [...rows.fields, ...added.fields.map(asOptional)],
+      columns: [...rows.columns, ...added.columns],
+      length: rows.length,
+    };
+  });
+}
+
+export interface OldRows {
+  readonly files: readonly LiveFile[];
+  readonly key: readonly Field[];
+  readonly fields: readonly Field[];
+  /** Deletes each old row that is found, so that of several with one key each is found once. */
+  readonly usesUp: boolean;
 }
 
 /** Gives newly copied files the values that only the lake has, from the old rows of the same key. */
-export function carryOver(
-  edit: TableEdit,
-  rewrite: Rewrite,
-  from: { readonly files: readonly LiveFile[]; readonly key: readonly Field[]; readonly fields: readonly Field[] },
-): Promise<void> {
-  const old = new Set(from.files.map(({ file }) => file.path));
+export function carryOver(edit: TableEdit, rewrite: Rewrite, from: OldRows): Promise<void> {
+  const within = among(from.files);
   const fields = from.fields.map(asOptional);
   return extendFiles(edit, rewrite, async (rows) => {
     const key = from.key.map(({ id }) => rows.columns[rows.fields.findIndex((field) => field.id === id)]!);
     const hashes = hashRows(key, rows.length);
-    const matches = await edit.find({ fields: from.key, hashes, within: ({ file }) => old.has(file.path) });
+    const matches = await edit.find({ fields: from.key, hashes, within });
+    if (from.usesUp) edit.delete(matches);
     const places = new Int32Array(rows.length).fill(-1);
     for (let match = 0; match < matches.length; match++) places[matches.probe[match]!] = match;
     return {

@@ -35,6 +35,8 @@ export interface NetChanges {
   readonly additions: Cells;
   /** For each addition, the removal that it is an update of, or -1. Its unchanged values are that row's. */
   readonly origins: Int32Array;
+  /** For each addition, 1 if an update gave it another key. */
+  readonly rekeyed: Uint8Array;
 }
 
 function gather(sources: readonly CellSource[], cells: Int32Array, into: Int32Array, row: number): void {
@@ -90,12 +92,26 @@ class AddedRows {
   }
 }
 
+/** Each row that the run inserts, though it may delete it again, or else each version of each row that it names. */
+export function rowsIn(run: ChangeRun, columns: readonly CellSource[], which: "inserted" | "named"): Cells {
+  const places = new Int32Array(run.changeCount * (which === "named" ? 2 : 1) * columns.length * 2);
+  const reader = new RowChangeReader(run.input.bytes, run.valuesPerRow);
+  let rowCount = 0;
+  forEachFrame(run.frames, (start, end) => {
+    reader.read(start, end);
+    if (which === "named" && reader.hasOld) gather(columns, reader.oldCells, places, rowCount++);
+    if (which === "named" ? reader.hasNew : !reader.removes) gather(columns, reader.newCells, places, rowCount++);
+  });
+  return { input: run.input, places, columnCount: columns.length, rowCount };
+}
+
 export function netChanges(run: ChangeRun): NetChanges {
   const { input, changeCount, columns, identity, tombstones } = run;
   const deletedRow = columns.map(
     (source, at): CellSource =>
       at === tombstones?.column ? tombstones.flag : typeof source === "number" ? [0, UNCHANGED_CELL] : source,
   );
+  const rekeyed = new Uint8Array(changeCount);
   const isTombstone = new Uint8Array(changeCount);
   const stride = columns.length * 2;
   const places = new Int32Array(changeCount * stride);
@@ -111,6 +127,7 @@ export function netChanges(run: ChangeRun): NetChanges {
     if (reader.removes) removes[change] = reader.hasOld ? identityCount - 1 : identityCount;
     if (reader.hasNew) {
       adds[change] = identityCount;
+      if (reader.hasOld) rekeyed[addedCount] = 1;
       gather(identity, reader.newCells, identityPlaces, identityCount++);
       gather(columns, reader.newCells, places, addedCount++);
     } else if (tombstones) {
@@ -124,7 +141,14 @@ export function netChanges(run: ChangeRun): NetChanges {
   const origins = new Int32Array(addedCount).fill(NONE);
   const additions = { input, places, columnCount: columns.length, rowCount: addedCount };
   if (!removesAny)
-    return { removals: new Uint32Array(0), cancelled: new Uint32Array(0), choseAmongTwins: false, additions, origins };
+    return {
+      removals: new Uint32Array(0),
+      cancelled: new Uint32Array(0),
+      choseAmongTwins: false,
+      additions,
+      origins,
+      rekeyed,
+    };
 
   const identities = run.decodeIdentity({
     input,
@@ -162,6 +186,7 @@ export function netChanges(run: ChangeRun): NetChanges {
       places.copyWithin(row * stride + cell, earlier * stride + cell, earlier * stride + cell + 2);
     }
     origins[row] = origin;
+    if (earlier !== NONE && rekeyed[earlier]) rekeyed[row] = 1;
     const revived = buried?.pop(adds[change]!) ?? NONE;
     if (revived !== NONE) superseded[revived] = 1;
     (isTombstone[change] ? buried : added)?.push(adds[change]!, row);
@@ -173,6 +198,7 @@ export function netChanges(run: ChangeRun): NetChanges {
     if (superseded[row]) continue;
     for (let cell = 0; row > rowCount && cell < stride; cell++)
       places[rowCount * stride + cell] = places[row * stride + cell]!;
+    rekeyed[rowCount] = rekeyed[row]!;
     origins[rowCount++] = origins[row]!;
   }
   return {
@@ -181,5 +207,6 @@ export function netChanges(run: ChangeRun): NetChanges {
     choseAmongTwins,
     additions: { ...additions, rowCount },
     origins: origins.subarray(0, rowCount),
+    rekeyed,
   };
 }

@@ -1,14 +1,20 @@
-import { defaultSpec, type Field } from "../../format/index.js";
-import { type ConnectionPool, type Shape, type SourceSnapshot, seenBy } from "../../postgres/index.js";
+import { isLakeError } from "../../base/index.js";
+import { defaultSpec, typeName } from "../../format/index.js";
+import {
+  asMigrationConflict,
+  type ConnectionPool,
+  type Shape,
+  type SourceSnapshot,
+  seenBy,
+} from "../../postgres/index.js";
 import { mergeReports, ValueLog } from "../../system-tables/index.js";
 import { type LiveFile, TableEdit, type TableIO } from "../../writer/index.js";
-import { type Copy, covers, swapIn } from "../copy/swap.js";
 import { leafFolder, leafOfFile, type MirroredColumn } from "../layout.js";
 import type { Need } from "../model/table-state.js";
 import { Obstacle } from "../obstacle.js";
 import { assess, isWatched, leafOf } from "../schema/assessment.js";
 import { fillDefaults, initialDefault, missingValue } from "../schema/defaults.js";
-import { adopt, evolve, mirroredColumns, ownFields } from "../schema/evolution.js";
+import { evolve, mirroredColumns, unfedFields } from "../schema/evolution.js";
 import { changesBetween, creation } from "../schema/schema-changes.js";
 import {
   type Announcement,
@@ -18,12 +24,16 @@ import {
   selectRows,
   type TransactionFilter,
 } from "./change-log.js";
+import type { AskSource } from "./conversion.js";
 import { type Draft, finishDraft, inexactColumns, type TableUpdates, type Target } from "./draft.js";
 import { fieldsHeldBy } from "./file-rewrites.js";
+import { dropInRanges } from "./kept-rows.js";
 import { isLakeColumn } from "./lake-columns.js";
-import { RowApplier } from "./row-applier.js";
-import { bindBetween, bindExactly } from "./row-binding.js";
+import { Replacement } from "./replacement.js";
+import { RowApplier, unlessCopyGoesAround } from "./row-applier.js";
+import { bindBetween, bindExactly, type RowBinding } from "./row-binding.js";
 import { Screen } from "./screening.js";
+import { type Copy, covers } from "./swap.js";
 import { buryRows, deletedColumn } from "./tombstones.js";
 
 /** Past this, writing a default into old files would hold up the commit of all tables, so it is done beside the stream. */
@@ -54,15 +64,19 @@ class Replay {
   private readonly edit: TableEdit;
   private readonly log: ValueLog;
   private readonly screen: Screen;
+  private readonly ask: AskSource;
+  private readonly replacement: Replacement | undefined;
   private readonly nulled: Set<number>;
   private readonly inexact: Set<number>;
   private readonly wanted: TransactionFilter | undefined;
+  private readonly entries: readonly Entry[];
   private draft: Draft;
   private applier: RowApplier;
   /** While set, the draft has been given the next shape ahead of time, and rows lie anywhere between the two. */
   private doubted: Shape | undefined;
 
-  constructor(io: TableIO, input: ReplayInput, edit: TableEdit, log: ValueLog, screen: Screen) {
+  constructor(io: TableIO, input: ReplayInput, edit: TableEdit, log: ValueLog, screen: Screen, ask: AskSource) {
+    this.ask = ask;
     this.screen = screen;
     this.io = io;
     this.input = input;
@@ -72,20 +86,25 @@ class Replay {
     this.nulled = new Set(input.draft.nulled);
     const copied = input.copy ? inexactColumns(input.copy.shape, input.copy.values.tallies) : [];
     this.inexact = new Set([...input.draft.inexact, ...copied]);
-    this.applier = this.newApplier();
     const [applied, seen] = [input.applied, input.copy?.snapshot].map((snapshot) =>
       snapshot ? seenBy(snapshot) : undefined,
     );
     this.wanted = applied || seen ? (xid) => !applied?.(xid) && (seen?.(xid) ?? true) : undefined;
+    const { copy, target, draft } = input;
+    this.entries = copy?.first
+      ? []
+      : input.entries.filter((entry) => entry.kind === "rows" || (this.wanted?.(entry.xid) ?? true));
+    const terms = { io, edit, target, log, ask, maskKey: target.maskKey };
+    this.replacement = copy && new Replacement(copy, draft, this.entries, terms);
+    this.applier = this.newApplier();
   }
 
   async run(signal: AbortSignal): Promise<Draft> {
     const { copy, doubtful } = this.input;
-    const entries = copy?.first
-      ? []
-      : this.input.entries.filter((entry) => entry.kind === "rows" || (this.wanted?.(entry.xid) ?? true));
-    if (copy) {
-      this.begin(copy);
+    const { replacement } = this;
+    const entries = [...this.entries];
+    if (copy && replacement) {
+      await this.begin(copy, replacement);
       entries.push({ kind: "shape", xid: FOUND, atMs: copy.takenAtMs, shape: copy.shape, created: [] });
       if (doubtful || !isWatched(this.draft.shape)) await this.doubt(entries, 0);
     }
@@ -94,7 +113,7 @@ class Replay {
       if (entry.kind === "rows") await this.addRows(entry, () => this.doubt(entries, index));
       else if (entry.kind === "truncate") await this.truncate(entry.leaf);
       else if (entry.kind === "unreadable") {
-        if (this.hasLeaf(entry.leaf))
+        if (this.hasLeaf(entry.leaf) && !this.isCopied(entry.leaf))
           throw new Obstacle({ leaves: "all", reason: "it was given text that has no UTF-8 form" });
       } else if (entry.kind === "doubt") await this.doubt(entries, index);
       else if (entry.kind === "gone") await this.depart(entry.oid, entry);
@@ -106,7 +125,7 @@ class Replay {
         );
     }
     await this.applier.flush();
-    if (copy) await this.swap(copy);
+    if (copy && replacement) await this.swap(copy, replacement);
     return {
       ...this.draft,
       nulled: [...this.nulled],
@@ -115,31 +134,54 @@ class Replay {
     };
   }
 
-  private begin({ first, shape, lastFieldId, takenAtMs, reason }: Copy): void {
-    const { draft } = this;
-    const schema = { ...(first ? adopt(draft.schema, shape, this.input.target.options) : draft.schema), lastFieldId };
-    const changes = [{ atMs: takenAtMs, table: this.input.target.name, change: creation(shape), copyReason: reason }];
-    this.draft = first ? { ...draft, schema, shape, changes } : { ...draft, schema };
+  private async begin(copy: Copy, replacement: Replacement): Promise<void> {
+    const { first, shape, takenAtMs: atMs, reason: copyReason } = copy;
+    const table = this.input.target.name;
+    const changes = first
+      ? [creation(shape)]
+      : replacement.moves.map(({ from, to }) => ({
+          kind: "change_type",
+          column: to.source.name,
+          from: typeName(from.type),
+          to: typeName(to.field.type),
+        }));
+    this.draft = {
+      ...this.draft,
+      ...(first && { shape }),
+      schema: replacement.schema,
+      changes: [...this.draft.changes, ...changes.map((change) => ({ atMs, table, change, copyReason }))],
+    };
+    // The spooled rows are to meet old ones that have the copy's types already.
+    if (replacement.followsChanges) {
+      this.evolveTo(this.draft.shape);
+      await replacement.retype(this.draft);
+    }
+    this.applier = this.newApplier();
   }
 
-  private async swap(copy: Copy): Promise<void> {
-    if (copy.leaves !== "all" && copy.leaves.length === 0) return;
-    const { io, edit, draft, input } = this;
-    const losses = await swapIn({
-      storage: io.storage,
-      edit,
-      target: input.target,
-      draft,
-      copy,
-      entries: input.entries,
-    });
-    for (const { id } of draft.schema.fields) this.nulled.add(id);
-    this.draft = {
-      ...draft,
-      warnings: [...draft.warnings, ...losses],
-      cause: "copy",
-      values: mergeReports([draft.values, copy.values]),
-    };
+  private async swap(copy: Copy, replacement: Replacement): Promise<void> {
+    await replacement.repair(this.draft);
+    const hasRows = copy.leaves === "all" || copy.leaves.length > 0;
+    if (hasRows) {
+      const { draft } = this;
+      const losses = await replacement.swap(draft, this.input.entries);
+      await this.dropInRanges(copy.shape.leaves.filter(({ oid }) => covers(copy, oid)));
+      const values = mergeReports([draft.values, copy.values]);
+      this.draft = { ...draft, warnings: [...draft.warnings, ...losses], cause: "copy", values };
+    }
+    this.draft = { ...this.draft, schema: await replacement.inherit(this.draft) };
+    if (hasRows || copy.predecessor) for (const { id } of this.draft.schema.fields) this.nulled.add(id);
+  }
+
+  private get columns(): MirroredColumn[] {
+    const { schema, shape } = this.draft;
+    const columns = mirroredColumns(schema, shape, this.input.target.options);
+    return columns.filter((column) => this.replacement?.takesSpooled(column) ?? true);
+  }
+
+  private dropInRanges(leaves: Shape["leaves"]): Promise<void> {
+    const { schema, shape } = this.draft;
+    return dropInRanges(this.ask, this.edit, shape, mirroredColumns(schema, shape, this.input.target.options), leaves);
   }
 
   private isCopied(leaf: number): boolean {
@@ -152,7 +194,7 @@ class Replay {
 
   private hasLeaf(leaf: number): boolean {
     const departing = this.doubted && this.input.target.droppedPartitions === "keep" && leafOf(this.doubted, leaf);
-    return Boolean(leafOf(this.draft.shape, leaf) ?? departing) && !this.isCopied(leaf);
+    return Boolean(leafOf(this.draft.shape, leaf) ?? departing) && (this.replacement?.follows(leaf) ?? true);
   }
 
   private async addRows(entry: Rows, doubt: () => Promise<void>): Promise<void> {
@@ -160,22 +202,31 @@ class Replay {
     if (!this.hasLeaf(relation.oid)) return;
     const rows = await selectRows(this.io.storage, entry, this.wanted);
     if (rows.count === 0) return;
-    if (!this.doubted && !bindExactly(relation, this.draft.shape)) await doubt();
+    const isCopied = this.isCopied(relation.oid);
+    if (!isCopied && !this.doubted && !bindExactly(relation, this.draft.shape)) await doubt();
+    const screening = this.screened(rows);
+    const ready = await (isCopied ? screening.catch(unlessCopyGoesAround) : screening);
+    if (ready) await this.applier.add(relation.oid, ready.binding, ready.frames, ready.count);
+  }
+
+  private async screened(
+    rows: Rows & { readonly frames: Uint8Array },
+  ): Promise<{ binding: RowBinding; frames: Uint8Array; count: number } | undefined> {
+    const { relation } = rows;
     const binding = this.doubted
       ? bindBetween(relation, this.doubted, this.draft.shape)
       : bindExactly(relation, this.draft.shape);
     if (!binding || rows.withheld)
       throw new Obstacle({ leaves: "all", reason: "the stream does not tell which columns its rows had" });
-    if (!this.hasLeaf(relation.oid)) return;
+    if (!this.hasLeaf(relation.oid)) return undefined;
     const { frames, count } = await this.screen.rows(rows, binding, this.draft.shape);
-    if (count > 0) await this.applier.add(relation.oid, binding, frames, count);
+    return count > 0 ? { binding, frames, count } : undefined;
   }
 
   private async truncate(leaf: number): Promise<void> {
     if (!this.hasLeaf(leaf)) return;
-    const { edit } = this;
+    const { edit, columns } = this;
     const { shape, schema, retained } = this.draft;
-    const columns = mirroredColumns(schema, shape, this.input.target.options);
     if (deletedColumn(columns)) await this.applier.flush();
     this.applier.forget(leaf);
     const files = edit.removeFiles(this.filesOf(leaf));
@@ -209,7 +260,7 @@ class Replay {
     announced: Announcement | undefined,
   ): Promise<void> {
     const { target, copy } = this.input;
-    const need = assess(this.draft.shape, shape, announced, target);
+    const need = assess(this.draft.shape, shape, announced, { ...target, extents: this.draft.schema.extents });
     if (
       need &&
       copy?.leaves !== "all" &&
@@ -220,24 +271,13 @@ class Replay {
     const before = this.draft;
     const changes = changesBetween(before.shape, shape);
     if (need && changes.length === 0) changes.push({ kind: "rewrite_rows" });
-    const { schema, successors, warnings } = evolve(before.schema, shape, { ...target, planned: copy?.planned });
-    const isKept = (id: number): boolean =>
-      schema.fields.some((field) => field.id === id) || successors.some(({ from }) => from === id);
-    const spec = before.spec ?? (target.metadata && defaultSpec(target.metadata));
-    if (!copy && spec?.fields.some((field) => field.transform !== "void" && !isKept(field["source-id"]))) {
-      throw new Obstacle({ leaves: [], reason: "a column that it is partitioned by was dropped" });
-    }
     const copyReason = need?.reason ?? (copy?.leaves === "all" && !announced ? copy.reason : undefined);
     const startsStep = before.reshapedBy !== undefined && before.reshapedBy !== xid && !copy?.first;
+    this.evolveTo(shape);
     this.draft = {
-      ...before,
-      shape,
-      schema,
+      ...this.draft,
       steps: startsStep ? [...before.steps, before.schema.fields] : before.steps,
       reshapedBy: xid,
-      warnings: [...before.warnings, ...warnings],
-      successors: [...before.successors, ...successors],
-      retained: [...before.retained, ...before.schema.fields.filter(({ id }) => !isKept(id))],
       changes: [...before.changes, ...changes.map((change) => ({ atMs, table: target.name, change, copyReason }))],
     };
     await this.applier.flush();
@@ -245,7 +285,28 @@ class Replay {
       for (const { oid } of before.shape.leaves) if (!leafOf(shape, oid)) this.edit.removeFiles(this.filesOf(oid));
     }
     await this.fill(before.shape);
+    await this.dropInRanges(shape.leaves.filter(({ oid }) => !leafOf(before.shape, oid) && !this.isCopied(oid)));
     this.applier = this.newApplier();
+  }
+
+  private evolveTo(shape: Shape): void {
+    const { target, copy } = this.input;
+    const before = this.draft;
+    const { schema, successors, warnings } = evolve(before.schema, shape, { ...target, planned: copy?.planned });
+    const isKept = (id: number): boolean =>
+      schema.fields.some((field) => field.id === id) || successors.some(({ from }) => from === id);
+    const spec = before.spec ?? (target.metadata && defaultSpec(target.metadata));
+    if (!copy && spec?.fields.some((field) => field.transform !== "void" && !isKept(field["source-id"]))) {
+      throw new Obstacle({ leaves: [], reason: "a column that it is partitioned by was dropped" });
+    }
+    this.draft = {
+      ...before,
+      shape,
+      schema,
+      warnings: [...before.warnings, ...warnings],
+      successors: [...before.successors, ...successors],
+      retained: [...before.retained, ...before.schema.fields.filter(({ id }) => !isKept(id))],
+    };
   }
 
   /** Gives older rows the constant defaults of the columns added since this shape: as metadata where the format can. */
@@ -253,9 +314,9 @@ class Replay {
     const { target } = this.input;
     const { shape, retained } = this.draft;
     const held = new Set(this.edit.files().map(({ file }) => leafOfFile(shape, file.path)));
-    const leaves = [...held].filter((leaf) => !(this.isCopied(leaf) && leafOf(shape, leaf)));
+    const leaves = [...held].filter((leaf) => this.replacement?.leavesRowsOf(leaf) ?? true);
     const isNew = ({ source }: MirroredColumn): boolean => source.attnum > before.lastAttnum && !isLakeColumn(source);
-    const columns = mirroredColumns(this.draft.schema, shape, target.options).filter(isNew);
+    const columns = this.columns.filter(isNew);
     const hasDefaults = Math.max(target.formatVersion, target.metadata?.["format-version"] ?? 0) >= 3;
     const initial = new Map(
       columns.map((column) => [column.field, hasDefaults ? initialDefault(column, shape, leaves) : undefined]),
@@ -282,17 +343,12 @@ class Replay {
   }
 
   private newApplier(): RowApplier {
-    const { edit, log, nulled, inexact } = this;
+    const { edit, log, nulled, inexact, ask, columns } = this;
     const { shape, schema, retained } = this.draft;
-    const { options, partial } = this.input.target;
-    const columns = mirroredColumns(schema, shape, options);
-    const own = ownFields(schema);
-    const isDropped = (field: Field): boolean =>
-      !own.includes(field) && !columns.some((column) => column.field === field);
-    const blank = [...schema.fields, ...retained].filter(
-      (field) => field["initial-default"] !== undefined && isDropped(field),
-    );
-    return new RowApplier({ edit, shape, columns, own, blank, partial, log, nulled, inexact });
+    const { partial, maskKey } = this.input.target;
+    const unfed = unfedFields(schema, columns, retained);
+    const isCopied = (leaf: number): boolean => this.isCopied(leaf);
+    return new RowApplier({ edit, shape, columns, unfed, partial, isCopied, ask, maskKey, log, nulled, inexact });
   }
 }
 
@@ -314,8 +370,13 @@ export async function replay(
   const { target, commitAt } = input;
   const edit = await openEdit(io, target, input.draft);
   const log = new ValueLog(io.storage, target.name, `${target.rejectsLocation}/data`);
+  const ask: AskSource = (question) =>
+    source.use(signal, question).catch((error: unknown) => {
+      if (!isLakeError(asMigrationConflict(error, input.draft.shape), "conflict")) throw error;
+      throw new Obstacle({ leaves: [], reason: "a migration was in the way of a question to the source" });
+    });
   try {
-    const draft = await new Replay(io, input, edit, log, new Screen(source, target, signal)).run(signal);
+    const draft = await new Replay(io, input, edit, log, new Screen(source, target, signal), ask).run(signal);
     if (commitAt === undefined) return { draft: { ...draft, edit: await edit.save() } };
     return { draft: { ...draft, edit: undefined }, updates: await finishDraft(draft, edit, target, commitAt) };
   } catch (error) {

@@ -1,51 +1,42 @@
 import { isDeepStrictEqual } from "node:util";
-import { type Batch, byteSize, type Column, concat, HASH_WORDS, hashRows, take, widen } from "../../columns/index.js";
+import { isLakeError } from "../../base/index.js";
+import { type Batch, type Column, HASH_WORDS, hashRows } from "../../columns/index.js";
 import type { Field } from "../../format/index.js";
-import {
-  type Cells,
-  type DecodedColumn,
-  inputOf,
-  NULL_CELL,
-  type Shape,
-  UNCHANGED_CELL,
-} from "../../postgres/index.js";
-import { defaultColumn } from "../../reader/index.js";
+import { type Cells, type DecodedColumn, inputOf, NULL_CELL, type Shape } from "../../postgres/index.js";
 import type { ValueLog } from "../../system-tables/index.js";
-import { type LiveFile, type Matches, ROW_GROUP_ROWS, selectMatches, type TableEdit } from "../../writer/index.js";
-import { asOptional, leafFolder, leafOfFile, type MirroredColumn } from "../layout.js";
+import { joinMatches, type Matches, type TableEdit } from "../../writer/index.js";
+import { leafFolder, leafOfFile, type MirroredColumn } from "../layout.js";
 import { Obstacle } from "../obstacle.js";
+import { leafOf } from "../schema/assessment.js";
 import { missingValue } from "../schema/defaults.js";
-import {
-  constantColumn,
-  DELETED,
-  decodeCells,
-  isLakeColumn,
-  lakeValue,
-  SYNCED_AT,
-  sliceCells,
-  TRUE,
-} from "./lake-columns.js";
-import { type CellSource, type NetChanges, netChanges } from "./net-changes.js";
+import { Additions, type AdditionTerms } from "./additions.js";
+import { constantColumn, decodeCells, requireFit } from "./cells.js";
+import { forEachFrame } from "./change-log.js";
+import type { AskSource } from "./conversion.js";
+import { among, fieldsHeldBy } from "./file-rewrites.js";
+import { boundsOfColumns, findSuperseded, isOrdinal, keptFiles, keyFields, overlapping, rowKey } from "./kept-rows.js";
+import { DELETED, isLakeColumn, lakeValue, SYNCED_AT, TRUE } from "./lake-columns.js";
+import { type CellSource, type ChangeRun, type NetChanges, netChanges, rowsIn } from "./net-changes.js";
 import type { RowBinding } from "./row-binding.js";
 import { deletedColumn } from "./tombstones.js";
+import { withUnsentValues } from "./unsent-values.js";
 
 /** How much is applied at once. A row of NULLs is a byte a cell in the stream, but more when decoded. */
 const SLICE_BYTES = 48 * 1024 * 1024;
 const SLICE_CELLS = 4_000_000;
-/** Values that are read back from the table can be far larger than the changes that left them out. */
-const CARRY_BYTES = 32 * 1024 * 1024;
-const FIRST_CARRY_ROWS = 64;
 
-export interface RowTarget {
+export interface RowTerms {
   readonly edit: TableEdit;
   readonly shape: Shape;
   readonly columns: readonly MirroredColumn[];
-  /** Fields that only the lake has. An update keeps their values. */
-  readonly own: readonly Field[];
-  /** Dropped fields that have a default for the files that lack them. Rows written since must show NULL. */
-  readonly blank: readonly Field[];
+  /** The fields that those leave out. An update keeps their values. */
+  readonly unfed: readonly Field[];
   /** The table began empty, so changes come for rows that it does not have. */
   readonly partial: boolean;
+  /** A copy will replace the leaf's rows, and takes from them only what the source no longer has. */
+  isCopied(leaf: number): boolean;
+  readonly ask: AskSource;
+  readonly maskKey: string | undefined;
   /** By attnum, the columns that have had a value clamped or rejected. */
   readonly inexact: Set<number>;
   readonly log: ValueLog;
@@ -59,37 +50,21 @@ interface Waiting {
   count: number;
 }
 
-function selectCells(cells: Cells, rows: readonly number[]): Cells {
-  const stride = cells.columnCount * 2;
-  const places = new Int32Array(rows.length * stride);
-  for (const [to, from] of rows.entries()) {
-    for (let cell = 0; cell < stride; cell++) places[to * stride + cell] = cells.places[from * stride + cell]!;
-  }
-  return { ...cells, places, rowCount: rows.length };
-}
-
-function isUnchanged({ places, columnCount }: Cells, row: number, column: number): boolean {
-  return places[2 * (row * columnCount + column) + 1] === UNCHANGED_CELL;
-}
-
-/** A large value that an update left out, of a row that the lake does not have, is on record as missing. */
-function withUnsent(decoded: DecodedColumn, cells: Cells, column: number): DecodedColumn {
-  const rows = [...Array(cells.rowCount).keys()].filter((row) => isUnchanged(cells, row, column));
-  const reason = "it is older than the mirror, and its update did not send it; `lake resync` copies it";
-  return { ...decoded, rejects: [...decoded.rejects, ...rows.map((row) => ({ row, value: "", reason }))] };
+/** A copy goes around changes that cannot be applied, and so must not end over them. It does over a value's type. */
+export function unlessCopyGoesAround(error: unknown): undefined {
+  const isOfTheRows = error instanceof Obstacle ? !error.need.extents : isLakeError(error, "invalid", "failed");
+  if (!isOfTheRows) throw error;
 }
 
 /** Applies inserts, updates and deletes to a table of one shape, as position deletes and new files. */
 export class RowApplier {
-  private readonly target: RowTarget;
-  private readonly fields: readonly Field[];
+  private readonly terms: RowTerms;
   private readonly waiting = new Map<number, Waiting>();
   private waitingBytes = 0;
   private waitingCells = 0;
 
-  constructor(target: RowTarget) {
-    this.target = target;
-    this.fields = [...target.columns.map(({ field }) => field), ...target.own, ...target.blank].map(asOptional);
+  constructor(terms: RowTerms) {
+    this.terms = terms;
   }
 
   async add(leaf: number, binding: RowBinding, frames: Uint8Array, count: number): Promise<void> {
@@ -99,7 +74,7 @@ export class RowApplier {
     waiting.frames.push(frames);
     waiting.count += count;
     this.waitingBytes += frames.length;
-    this.waitingCells += count * this.fields.length;
+    this.waitingCells += count * (this.terms.columns.length + this.terms.unfed.length);
     if (this.waitingBytes > SLICE_BYTES || this.waitingCells > SLICE_CELLS) await this.flush();
   }
 
@@ -109,15 +84,20 @@ export class RowApplier {
   }
 
   async flush(): Promise<void> {
-    for (const [leaf, waiting] of this.waiting) {
+    const { shape, isCopied } = this.terms;
+    // Rows of a partition that has left come first, since the others may take their place.
+    const isLive = (leaf: number): number => Number(leafOf(shape, leaf) !== undefined);
+    for (const [leaf, waiting] of [...this.waiting].sort(([a], [b]) => isLive(a) - isLive(b))) {
       this.waiting.delete(leaf);
-      await this.apply(leaf, waiting);
+      const applied = this.apply(leaf, waiting);
+      await (isCopied(leaf) ? applied.catch(unlessCopyGoesAround) : applied);
     }
     [this.waitingBytes, this.waitingCells] = [0, 0];
   }
 
+  /** It changes the table only once the new rows are written, so that a failure leaves it as it was. */
   private async apply(leaf: number, waiting: Waiting): Promise<void> {
-    const { edit, shape, columns, partial } = this.target;
+    const { edit, shape, columns, partial, isCopied, nulled } = this.terms;
     const key = waiting.binding.key?.length ? waiting.binding.key : undefined;
     if (key?.some((attnum) => !columns.some(({ source }) => source.attnum === attnum))) {
       throw new Obstacle({ leaves: "all", reason: "its key was replaced" });
@@ -127,34 +107,25 @@ export class RowApplier {
       ({ source: { attnum } }) => attnum === DELETED || (key?.includes(attnum) ?? attnum !== SYNCED_AT),
     );
     const fields = identity.map(({ field }) => field);
-    const net = this.netOf(leaf, waiting, identity);
-    const older = new Set(
-      edit
-        .files()
-        .filter(({ file }) => leafOfFile(shape, file.path) === leaf)
-        .map(({ file }) => file.path),
-    );
-    const within = ({ file }: LiveFile): boolean => older.has(file.path);
+    const run = this.runOf(leaf, waiting, identity);
+    const net = netChanges(run);
+    const within = among(edit.files().filter(({ file }) => leafOfFile(shape, file.path) === leaf));
     const matches = await edit.find({ fields, hashes: net.removals, within });
     if (matches.length * HASH_WORDS !== net.removals.length) {
-      if (!partial)
+      if (!partial && !isCopied(leaf))
         throw new Obstacle({ leaves: "all", reason: "the source changed a row that the lake does not have" });
       const found = new Map(Array.from(matches.probe, (probe, match) => [probe, match]));
       for (const [row, origin] of net.origins.entries()) net.origins[row] = found.get(origin) ?? -1;
     }
-    edit.delete(matches);
-    // Keys that differ in the source can be one in the lake, as infinity and 9999-12-31 are. Either may have been meant.
-    if (key && identity.some(({ source }) => this.target.inexact.has(source.attnum))) {
-      const others = await edit.find({ fields, hashes: Uint32Array.from([...net.removals, ...net.cancelled]), within });
-      if (net.choseAmongTwins || others.length > 0)
-        throw new Obstacle({ leaves: "all", reason: "two of its keys are one value in the lake" });
-    }
+    const { superseded, replaced } = await this.withKeptRows(leaf, run, net, matches);
+    const complete = partial && key && !isCopied(leaf) ? this.completer(leaf, key, run) : undefined;
+    const additions = new Additions(net, { ...(await this.additionTerms(replaced, key)), complete });
 
     const flag = key && deletedColumn(columns);
     const revivals: Uint32Array[] = [];
-    const batches = this.batches(net, matches, key);
     async function* noted(): AsyncIterable<Batch> {
-      for await (const batch of batches) {
+      for await (const batch of additions.batches()) {
+        for (const [at, { id }] of batch.fields.entries()) if (batch.columns[at]!.nullCount > 0) nulled.add(id);
         const deleted =
           flag &&
           identity.map((column) =>
@@ -165,11 +136,19 @@ export class RowApplier {
       }
     }
     await edit.append(noted(), leafFolder(shape, leaf));
+    edit.delete(matches);
+    if (superseded) edit.delete(superseded);
+    // Keys that differ in the source can be one in the lake, as infinity and 9999-12-31 are. Either may have been meant.
+    if (key && identity.some(({ source }) => this.terms.inexact.has(source.attnum))) {
+      const others = await edit.find({ fields, hashes: Uint32Array.from([...net.removals, ...net.cancelled]), within });
+      if (net.choseAmongTwins || others.length > 0)
+        throw new Obstacle({ leaves: "all", reason: "two of its keys are one value in the lake" });
+    }
     for (const hashes of revivals) edit.delete(await edit.find({ fields, hashes, within, all: true }));
   }
 
-  private netOf(leaf: number, { binding, frames, count }: Waiting, identity: readonly MirroredColumn[]): NetChanges {
-    const { shape, columns } = this.target;
+  private runOf(leaf: number, { binding, frames, count }: Waiting, identity: readonly MirroredColumn[]): ChangeRun {
+    const { shape, columns } = this.terms;
     const parts = frames.splice(0);
     const frameBytes = parts.reduce((sum, part) => sum + part.length, 0);
     let end = frameBytes;
@@ -190,7 +169,7 @@ export class RowApplier {
       keyed: Boolean(binding.key?.length),
     };
     const bytes = Buffer.concat(parts);
-    return netChanges({
+    return {
       input: inputOf(bytes),
       frames: bytes.subarray(0, frameBytes),
       changeCount: count,
@@ -198,98 +177,77 @@ export class RowApplier {
       columns: sources,
       tombstones,
       identity: identity.map((column) => sources[columns.indexOf(column)]!),
-      decodeIdentity: (cells) => this.decodeNoting(identity, cells).map(({ column }) => column),
-    });
+      decodeIdentity: (cells) => this.decode(identity, cells).map(({ column }) => column),
+    };
   }
 
-  /** Tells the rows that came whole from those that need values of the rows they replace. */
-  private sortOut({ additions, origins }: NetChanges): { whole: Cells; partial: number[] } {
-    const hasOwn = this.target.own.length > 0;
-    if (!hasOwn && !additions.places.includes(UNCHANGED_CELL)) return { whole: additions, partial: [] };
-    const columns = [...Array(additions.columnCount).keys()];
-    const whole: number[] = [];
-    const partial: number[] = [];
-    for (let row = 0; row < additions.rowCount; row++) {
-      const lacksSome = columns.some((column) => isUnchanged(additions, row, column));
-      if (origins[row]! >= 0) (hasOwn || lacksSome ? partial : whole).push(row);
-      // The delete of a row that the lake never had leaves nothing to keep.
-      else if (!lacksSome || columns.some((column) => this.isStreamed(column) && !isUnchanged(additions, row, column)))
-        whole.push(row);
-    }
-    return { whole: selectCells(additions, whole), partial };
+  /**
+   * Finds the rows of departed partitions that the run's rows take the place of, also those that it deletes again. An
+   * addition that has no other origin gets such a row as its origin.
+   */
+  private async withKeptRows(
+    leaf: number,
+    run: ChangeRun,
+    { additions, origins }: NetChanges,
+    matches: Matches,
+  ): Promise<{ superseded?: Matches; replaced: Matches }> {
+    const { edit, shape, columns, unfed } = this.terms;
+    const kept = leafOf(shape, leaf) ? keptFiles(edit, shape) : [];
+    if (kept.length === 0) return { replaced: matches };
+    const key = rowKey(shape.primaryKey, columns);
+    const valuesIn = (wanted: readonly MirroredColumn[]): Column[] => {
+      const sources = wanted.map((column) => run.columns[columns.indexOf(column)]!);
+      return decodeCells(wanted, rowsIn(run, sources, key.isUnique ? "named" : "inserted")).map(({ column }) => column);
+    };
+    const ordinals = key.columns.filter(({ field }) => isOrdinal(field));
+    const ordinalFields = ordinals.map(({ field }) => field);
+    const near = overlapping(kept, keyFields(key), boundsOfColumns(ordinalFields, valuesIn(ordinals)));
+    if (near.length === 0) return { replaced: matches };
+    const superseded = await findSuperseded(edit, key, near, valuesIn(key.columns));
+    if (superseded.length === 0 || unfed.length === 0) return { superseded, replaced: matches };
+
+    const places = key.columns.map((column) => columns.indexOf(column));
+    const added = decodeCells(key.columns, additions, places).map(({ column }) => column);
+    const inherited = await findSuperseded(edit, key, near, added);
+    for (const [match, row] of inherited.probe.entries()) if (origins[row]! < 0) origins[row] = matches.length + match;
+    return { superseded, replaced: joinMatches(matches, inherited) };
   }
 
-  /** Whole rows come first, and then the others in the order in which the rows they replace are stored. */
-  private async *batches(net: NetChanges, matches: Matches, key: RowBinding["key"]): AsyncIterable<Batch> {
-    const { additions, origins } = net;
-    const { whole, partial } = this.sortOut(net);
-    const step = Math.ceil(whole.rowCount / Math.ceil(whole.rowCount / ROW_GROUP_ROWS));
-    for (let first = 0; first < whole.rowCount; first += step)
-      yield await this.decode(sliceCells(whole, first, step), key);
-
-    const { file, position } = matches;
-    partial.sort((a, b) => file[origins[a]!]! - file[origins[b]!]! || position[origins[a]!]! - position[origins[b]!]!);
-    for (let start = 0, size = FIRST_CARRY_ROWS; start < partial.length; ) {
-      const rows = partial.slice(start, start + size);
-      const replaced = selectMatches(
-        matches,
-        rows.map((row) => origins[row]!),
-      );
-      const batch = await this.decode(selectCells(additions, rows), key, replaced);
-      yield batch;
-      start += rows.length;
-      const bytes = batch.columns.reduce((sum, column) => sum + byteSize(column), 1);
-      size = Math.min(size * 8, Math.ceil((rows.length * CARRY_BYTES) / bytes));
-    }
+  private async additionTerms(replaced: Matches, key: RowBinding["key"]): Promise<Omit<AdditionTerms, "complete">> {
+    const { edit, columns, unfed, log } = this.terms;
+    const held = new Map<number, Field[]>();
+    for (const index of unfed.length > 0 ? new Set(replaced.file) : [])
+      held.set(index, await fieldsHeldBy(edit, [replaced.files[index]!], unfed));
+    const heldByAny = new Set([...held.values()].flat());
+    // A file that lacked a field would show its initial default.
+    const hasDefault = (field: Field): boolean => (field["initial-default"] ?? field["write-default"]) !== undefined;
+    return {
+      edit,
+      columns,
+      replaced,
+      carried: unfed.filter((field) => heldByAny.has(field) || hasDefault(field)),
+      hasCarried: (origin) => Boolean(held.get(replaced.file[origin]!)?.length) || unfed.some(hasDefault),
+      decode: async (cells) => {
+        const decoded = this.decode(columns, cells);
+        await log.note(columns, decoded, key);
+        return decoded;
+      },
+    };
   }
 
-  private decodeNoting(columns: readonly MirroredColumn[], cells: Cells): DecodedColumn[] {
+  private completer(leaf: number, key: readonly number[], { frames }: ChangeRun): AdditionTerms["complete"] {
+    const { shape, columns, ask, maskKey } = this.terms;
+    const xids = new Set<number>();
+    forEachFrame(frames, (_start, _end, xid) => xids.add(xid));
+    return (cells) => ask((db) => withUnsentValues(db, { shape, leaf, columns, key, xids, maskKey }, cells));
+  }
+
+  private decode(columns: readonly MirroredColumn[], cells: Cells): DecodedColumn[] {
     const decoded = decodeCells(columns, cells);
+    requireFit(columns, decoded);
     for (const [at, { clamped, rejects }] of decoded.entries()) {
-      if (clamped + rejects.length > 0) this.target.inexact.add(columns[at]!.source.attnum);
+      if (clamped + rejects.length > 0) this.terms.inexact.add(columns[at]!.source.attnum);
     }
     return decoded;
-  }
-
-  private isStreamed(column: number): boolean {
-    return !isLakeColumn(this.target.columns[column]!.source);
-  }
-
-  private async decode(cells: Cells, key: RowBinding["key"], replaced?: Matches): Promise<Batch> {
-    const { fields, target } = this;
-    const length = cells.rowCount;
-    const decoded = this.decodeNoting(target.columns, cells).map((column, at) =>
-      target.partial && !replaced ? withUnsent(column, cells, at) : column,
-    );
-    await target.log.note(target.columns, decoded, key);
-    const columns: Column[] = [];
-    for (const [at, field] of fields.entries()) {
-      const sent = decoded[at] && widen(decoded[at].column, field.type);
-      const isBlank = at >= fields.length - target.blank.length;
-      const column =
-        replaced && !isBlank
-          ? await this.carry(field, sent, (row) => isUnchanged(cells, row, at), replaced)
-          : (sent ??
-            defaultColumn({ ...field, "initial-default": isBlank ? undefined : field["write-default"] }, length));
-      if (column.nullCount > 0) target.nulled.add(field.id);
-      columns.push(column);
-    }
-    return { fields, columns, length };
-  }
-
-  private async carry(
-    field: Field,
-    sent: Column | undefined,
-    unchanged: (row: number) => boolean,
-    replaced: Matches,
-  ): Promise<Column> {
-    const { edit } = this.target;
-    if (!sent) return (await edit.read(replaced, [field]))[0]!;
-    const wanted: number[] = [];
-    const rows = Int32Array.from({ length: sent.length }, (_, row) =>
-      unchanged(row) ? sent.length + wanted.push(row) - 1 : row,
-    );
-    if (wanted.length === 0) return sent;
-    return take(concat([sent, ...(await edit.read(selectMatches(replaced, wanted), [field]))]), rows);
   }
 }

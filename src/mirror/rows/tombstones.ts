@@ -2,7 +2,8 @@ import { type Batch, concat, hashRows, take, takeBatch } from "../../columns/ind
 import type { Field } from "../../format/index.js";
 import type { LiveFile, TableEdit } from "../../writer/index.js";
 import { asOptional, type MirroredColumn } from "../layout.js";
-import { constantColumn, DELETED, lakeValue, SYNCED_AT, TRUE } from "./lake-columns.js";
+import { constantColumn } from "./cells.js";
+import { DELETED, lakeValue, SYNCED_AT, TRUE } from "./lake-columns.js";
 
 export function deletedColumn(columns: readonly MirroredColumn[]): MirroredColumn | undefined {
   return columns.find(({ source }) => source.attnum === DELETED);

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { holds, keepsValues, type Leaf, type Shape, sourceName } from "../../postgres/index.js";
 import { mappedColumns } from "../layout.js";
+import type { ColumnExtent } from "../model/extents.js";
 import type { Need } from "../model/table-state.js";
 import { hiddenKeyColumn } from "../options/option-binding.js";
 import type { TableOptions } from "../options/options.js";
@@ -10,6 +11,7 @@ import { isLakeColumn } from "../rows/lake-columns.js";
 export interface AssessmentTerms {
   readonly publication: string;
   readonly options: TableOptions;
+  readonly extents?: readonly ColumnExtent[];
 }
 
 export function leafOf(shape: Shape, oid: number): Leaf | undefined {
@@ -47,9 +49,9 @@ export function wasRespelled(before: Shape, after: Shape): boolean {
   );
 }
 
-function changedColumn(before: Shape, after: Shape, options: TableOptions): string | undefined {
-  const known = new Map(mappedColumns(before, options).map((column) => [column.source.attnum, column]));
-  const columns = mappedColumns(after, options);
+function changedColumn(before: Shape, after: Shape, { options, extents }: AssessmentTerms): string | undefined {
+  const known = new Map(mappedColumns(before, options, extents).map((column) => [column.source.attnum, column]));
+  const columns = mappedColumns(after, options, extents);
   for (const { source, type, lakeType } of columns) {
     const old = known.get(source.attnum);
     if (!old) {
@@ -101,7 +103,7 @@ export function assess(
   const reason =
     (before.memberships?.[terms.publication] !== after.memberships?.[terms.publication] && "it left the publication") ||
     (after.leaves.some((leaf) => !leaf.streamed) && "a partition is not in the log") ||
-    changedColumn(before, after, terms.options) ||
+    changedColumn(before, after, terms) ||
     (wasRespelled(before, after) && "an enum label or a composite type changed how its old rows read") ||
     (announced ? announcedRewrite(before, after, announced) : unannouncedRewrite(before, after));
   if (reason) return { leaves: "all", reason };

@@ -4,8 +4,8 @@ import { onlyElement, type Shape } from "../../postgres/index.js";
 import type { ValueLog } from "../../system-tables/index.js";
 import type { TableEdit } from "../../writer/index.js";
 import type { MirroredColumn } from "../layout.js";
+import { decodeConstant, requireFit } from "../rows/cells.js";
 import { extendFiles, type Rewrite } from "../rows/file-rewrites.js";
-import { decodeConstant } from "../rows/lake-columns.js";
 import { leafOf } from "./assessment.js";
 
 /** The years 1 to 9999, which is as far as every engine reads a date in JSON. */
@@ -45,6 +45,7 @@ export async function fillDefaults(
   log: ValueLog,
 ): Promise<void> {
   const decoded = defaults.map((column) => decodeConstant(column, column.text));
+  requireFit(defaults, decoded);
   await log.note(defaults, decoded);
   const fields = defaults.map(({ field }) => field);
   await extendFiles(edit, rewrite, async ({ length }) => {

@@ -1,11 +1,12 @@
-import type { MirrorBinding, Successor } from "../../catalog/index.js";
-import { type Field, isList, type Type } from "../../format/index.js";
+import type { MirrorBinding, StoredTable, Successor } from "../../catalog/index.js";
+import { currentSchema, type Field, isList, type Type } from "../../format/index.js";
 import { holds, type Shape } from "../../postgres/index.js";
 import { type MappedColumn, type MirroredColumn, mappedColumns } from "../layout.js";
+import type { ColumnExtent } from "../model/extents.js";
 import type { TableOptions } from "../options/options.js";
 import { isLakeColumn } from "../rows/lake-columns.js";
 
-type BoundColumn = MirrorBinding["columns"][number];
+export type BoundColumn = MirrorBinding["columns"][number];
 
 /**
  * A lake table's fields, and which source column feeds which. What users did in the lake shows as the difference: a
@@ -15,6 +16,7 @@ type BoundColumn = MirrorBinding["columns"][number];
 export interface LakeSchema {
   readonly fields: readonly Field[];
   readonly bound: readonly BoundColumn[];
+  readonly extents: readonly ColumnExtent[];
   readonly lastFieldId: number;
 }
 
@@ -37,15 +39,25 @@ export interface Evolution {
   readonly warnings: readonly string[];
 }
 
-export const EMPTY_SCHEMA: LakeSchema = { fields: [], bound: [], lastFieldId: 0 };
+export const EMPTY_SCHEMA: LakeSchema = { fields: [], bound: [], extents: [], lastFieldId: 0 };
+
+export function lakeSchemaOf({ metadata, model }: Pick<StoredTable, "metadata" | "model">): LakeSchema {
+  const binding = model.mirror ?? model.formerMirror;
+  return {
+    fields: currentSchema(metadata).fields,
+    bound: binding?.columns ?? [],
+    extents: binding?.extents ?? [],
+    lastFieldId: metadata["last-column-id"],
+  };
+}
 
 /** The source columns that have a field, in the source's order. */
 export function mirroredColumns(schema: LakeSchema, shape: Shape, options: TableOptions): MirroredColumn[] {
   const fields = new Map(schema.fields.map((field) => [field.id, field]));
   const byAttnum = new Map(schema.bound.map(({ attnum, fieldId }) => [attnum, fields.get(fieldId)]));
-  return mappedColumns(shape, options).flatMap(({ source, type, mask }) => {
-    const field = byAttnum.get(source.attnum);
-    return field ? [{ source, type, field, ...(mask && { mask }) }] : [];
+  return mappedColumns(shape, options, schema.extents).flatMap(({ lakeType: _, ...column }) => {
+    const field = byAttnum.get(column.source.attnum);
+    return field ? [{ ...column, field }] : [];
   });
 }
 
@@ -53,16 +65,14 @@ export function ownFields({ fields, bound }: LakeSchema): Field[] {
   return fields.filter(({ id }) => !bound.some(({ fieldId }) => fieldId === id));
 }
 
-/** For a new source table that carries on an old one's history: a column continues the field of its name. */
-export function adopt({ fields, lastFieldId }: LakeSchema, shape: Shape, options: TableOptions): LakeSchema {
-  const columns = mappedColumns(shape, options).map(({ source }) => source);
-  const reserved = columns.filter(isLakeColumn).map(({ name }) => name);
-  const pairs = columns.flatMap(({ attnum, name }) => {
-    if (reserved.includes(name) && !isLakeColumn({ attnum })) return [];
-    const field = fields.find((candidate) => candidate.name === name);
-    return field ? [{ field, bound: { attnum, name, fieldId: field.id } }] : [];
-  });
-  return { fields: pairs.map(({ field }) => field), bound: pairs.map(({ bound }) => bound), lastFieldId };
+/** The fields that none of these columns fills: the lake's own, dropped ones that stay, and those that versions show. */
+export function unfedFields(
+  { fields }: LakeSchema,
+  columns: readonly MirroredColumn[],
+  retained: readonly Field[],
+): Field[] {
+  const fed = new Set(columns.map(({ field }) => field.id));
+  return [...fields, ...retained].filter(({ id }) => !fed.has(id));
 }
 
 function widened(current: Type, wanted: Type): Type {
@@ -89,7 +99,9 @@ function withDistinctNames(fields: readonly Field[], fromSource: ReadonlySet<Fie
 export function evolve(schema: LakeSchema, shape: Shape, terms: EvolutionTerms): Evolution {
   let { lastFieldId } = schema;
   const successors: Successor[] = [];
-  const columns = new Map(mappedColumns(shape, terms.options).map((column) => [column.source.attnum, column]));
+  const columns = new Map(
+    mappedColumns(shape, terms.options, schema.extents).map((column) => [column.source.attnum, column]),
+  );
   const bound = new Map(schema.bound.map((column) => [column.attnum, column]));
   const attnums = new Map(schema.bound.map(({ attnum, fieldId }) => [fieldId, attnum]));
   const fromSource = new Set<Field>();
@@ -147,5 +159,5 @@ export function evolve(schema: LakeSchema, shape: Shape, terms: EvolutionTerms):
       ? []
       : `The source's column ${fields[at]!.name} is called ${name} in the lake, which has another column of that name.`,
   );
-  return { schema: { fields: distinct, bound: stillBound, lastFieldId }, successors, warnings };
+  return { schema: { ...schema, fields: distinct, bound: stillBound, lastFieldId }, successors, warnings };
 }

@@ -4,13 +4,13 @@ import { formatLsn, type Lsn, type Shape } from "../../postgres/index.js";
 import { type ColumnTally, sumTallies } from "../../system-tables/index.js";
 import type { Outcome, Ready, RefreshJob } from "../copy/refresh-job.js";
 import { policyFor } from "../model/error-policy.js";
-import { refreshOf, UNANNOUNCED } from "../model/table-state.js";
+import { isPlaced, NO_LONGER_CHOSEN, refreshOf, UNANNOUNCED } from "../model/table-state.js";
 import type { TableEvent } from "../model/transition.js";
 import { withholds } from "../options/options.js";
 import type { TableRecord } from "../records.js";
 import { destination, lakeName } from "../records.js";
 import { type Entry, sizeOf } from "../rows/change-log.js";
-import type { Draft } from "../rows/draft.js";
+import { type Draft, keepsMoreThanSource } from "../rows/draft.js";
 import type { ReplayInput, ReplayResult } from "../rows/replay.js";
 import { draftOf, type Runtime, targetOf } from "../runtime.js";
 import { isUnaltered, isWatched } from "../schema/assessment.js";
@@ -154,11 +154,9 @@ export class Advancer {
     if (!refresh) return;
     const leaves = entries.flatMap((entry) => (entry.kind === "shape" ? entry.shape.leaves.map(({ oid }) => oid) : []));
     this.commit.apply(record, { kind: "partitions-announced", leaves });
-    // A copy that has yet to begin will see these rows for itself.
-    const kept =
-      refresh.leaves === "all" && !job?.copier.capturing
-        ? entries.filter(({ kind }) => kind !== "rows" && kind !== "unreadable")
-        : entries;
+    // A copy that has yet to begin will see these rows for itself, but not what they do to that which only the lake has.
+    const needsRows = refresh.leaves !== "all" || job?.copier.capturing || (await this.keepsMore(record, entries));
+    const kept = needsRows ? entries : entries.filter(({ kind }) => kind !== "rows" && kind !== "unreadable");
     if (kept.length === 0) return;
     const { spools, appliers, config, signal } = this.runtime;
     const { oid, options } = record;
@@ -177,6 +175,14 @@ export class Advancer {
     const { piece, row } = await spools.write(oid, this.position, store);
     this.commit.spooled.set(record.oid, piece);
     this.commit.state.push(row);
+  }
+
+  private async keepsMore(record: TableRecord, entries: readonly Entry[]): Promise<boolean> {
+    const isHeldBack = record.options.mistake !== undefined || refreshOf(record.state)?.reason === NO_LONGER_CHOSEN;
+    if (!isPlaced(record) || isHeldBack || sizeOf(entries) === 0) return false;
+    const table = await this.runtime.catalog.findTableById(record.uuid);
+    const shapes = entries.flatMap((entry) => (entry.kind === "shape" ? entry.shape : []));
+    return keepsMoreThanSource(draftOf(record, table), targetOf(this.runtime, record, table), shapes.at(-1));
   }
 
   private async replay(

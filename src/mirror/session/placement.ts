@@ -7,6 +7,7 @@ import type { TableRecord } from "../records.js";
 import { destination, lakeName, sameName } from "../records.js";
 import type { Runtime } from "../runtime.js";
 import type { PendingCommit } from "./pending-commit.js";
+import { handOnNames, type Naming } from "./vacated-names.js";
 
 interface Claim {
   readonly record: TableRecord;
@@ -64,6 +65,7 @@ export async function placeTables(
     !occupant || (occupant !== "view" && (leaving.has(occupant.uuid) || occupant.uuid === record.uuid));
   while (claims.some((claim) => !isFree(claim) && leaving.delete(claim.record.uuid)));
 
+  const namings: Naming[] = [];
   for (const claim of claims) {
     const { record, own, occupant } = claim;
     const name = lakeName(destination(record));
@@ -81,6 +83,8 @@ export async function placeTables(
       retarget(commit, record, uuid, catalog.newTableLocation(name, uuid), "it is new to the mirror");
     } else {
       commit.apply(record, { kind: "name-free", name: destination(record), moves: outdatedName(record) !== undefined });
+      namings.push({ oid: record.oid, table: own, from: outdatedName(record) });
     }
   }
+  await handOnNames(runtime, commit, namings);
 }

@@ -26,6 +26,7 @@ import type { Request } from "../control/requests.js";
 import { forgetSource, removeFromSource } from "../control/teardown.js";
 import { otherSource } from "../control/warnings.js";
 import type { Freshness } from "../model/freshness.js";
+import { NO_LONGER_CHOSEN } from "../model/table-state.js";
 import { chooseTables } from "../options/choice.js";
 import { configStamp, holdsBackMore, purgeAdvice } from "../options/reconfiguration.js";
 import { FRESHNESS, type Progress, type SourceRecord, STATE_FORMAT } from "../records.js";
@@ -154,7 +155,7 @@ async function reconfigure(tenure: Tenure, db: Connection, source: SourceRecord)
   for (const known of records.values()) {
     if (!existing.has(known.oid) && !holdsBackMore(config, bindings, known)) continue;
     const chosen = tables.get(known.oid);
-    const reason = "it is no longer chosen";
+    const reason = NO_LONGER_CHOSEN;
     const record = chosen
       ? commit.setOptions(known, chosen.options, chosen.shape)
       : commit.apply(known, { kind: "failed", reason, problem: { cause: "It is no longer chosen." } });

@@ -1,7 +1,7 @@
 import { LakeError } from "../../base/index.js";
 import { type Cells, inputOf, type Leaf, RowChangeReader, type SourceSnapshot, seenBy } from "../../postgres/index.js";
 import type { Storage } from "../../storage/index.js";
-import { type Entry, forEachFrame, selectRows } from "../rows/change-log.js";
+import { type Entry, forEachFrame, selectRows } from "./change-log.js";
 
 const KEYS_AT_ONCE = 100_000;
 

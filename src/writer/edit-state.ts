@@ -3,7 +3,7 @@ import type { TableReader } from "../reader/index.js";
 import type { LiveFile, TableState } from "./table-state.js";
 
 /** An edit as the code that turns it into a snapshot sees it. */
-export interface Draft {
+export interface EditState {
   readonly io: TableReader;
   readonly metadata: TableMetadata | undefined;
   readonly formatVersion: FormatVersion;

@@ -1,0 +1,60 @@
+import { type Column, formatValue, type Value, valuesOf } from "../../columns/index.js";
+import { asDecimal, isList, type Type } from "../../format/index.js";
+import type { SourceType } from "../shape.js";
+import { declaredNumeric } from "../type-mapping.js";
+
+/** The powers of ten that Postgres prints without an exponent. */
+const LEAST_PLAIN_POWER = -4;
+const MOST_PLAIN_POWER = { float: 5, double: 14 };
+
+function floatText(type: "float" | "double", value: number): string {
+  const shortest = formatValue(type, value);
+  if (value === 0 || !Number.isFinite(value)) return shortest;
+  const scientific = Number(shortest).toExponential();
+  const power = Number(scientific.split("e")[1]);
+  if (power >= LEAST_PLAIN_POWER && power <= MOST_PLAIN_POWER[type]) return shortest;
+  return scientific.replace(/(?<=e[+-])\d$/, "0$&");
+}
+
+function withScale(text: string, scale: number): string {
+  const [whole, fraction = ""] = text.split(".");
+  const digits = fraction.replace(/0+$/, "").padEnd(scale, "0");
+  return digits ? `${whole}.${digits}` : `${whole}`;
+}
+
+/** Postgres has no year 0. */
+function withEra(text: string): string {
+  const [, year = "", rest] = /^(-?\d+)(.*)/.exec(text) ?? [];
+  return Number(year) > 0 ? text : `${String(1 - Number(year)).padStart(4, "0")}${rest} BC`;
+}
+
+function listText(element: Type, items: readonly Value[], source: SourceType | undefined): string {
+  const texts = items.map((item) => (item === null ? null : textOf(element, item, source)));
+  if (source?.extension === "vector" && !source.array) return `[${texts.join(",")}]`;
+  const delimiter = source?.array?.delimiter ?? ",";
+  const quoted = (text: string): string =>
+    /^(null)?$|[{}"\\ \t\n\r\v\f]/i.test(text) || text.includes(delimiter)
+      ? `"${text.replace(/["\\]/g, "\\$&")}"`
+      : text;
+  return `{${texts.map((text) => (text === null ? "NULL" : quoted(text))).join(delimiter)}}`;
+}
+
+function textOf(type: Type, value: Value, source: SourceType | undefined): string {
+  if (isList(type)) return listText(type.element, value as readonly Value[], source);
+  if (type === "boolean") return value ? "t" : "f";
+  if (type === "float" || type === "double") return floatText(type, value as number);
+  const text = formatValue(type, value);
+  if (type === "date" || type === "timestamp" || type === "timestamptz") return withEra(text);
+  const decimal = asDecimal(type);
+  if (!decimal) return text;
+  const usualScale = decimal.precision < 38 ? decimal.scale : 0;
+  return withScale(text, source ? (declaredNumeric(source.baseModifier)?.scale ?? 0) : usualScale);
+}
+
+/**
+ * Decoded values as Postgres prints them, for those that the source no longer has. A numeric without a declared scale
+ * comes back without its trailing zeros.
+ */
+export function printedValues(column: Column, source: SourceType | undefined): (string | null)[] {
+  return valuesOf(column).map((value) => (value === null ? null : textOf(column.type, value, source)));
+}
