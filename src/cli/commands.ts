@@ -256,6 +256,9 @@ command(
   .requiredOption("--into <table>", "the table, which is made if it does not exist")
   .option("--rename <old=new>", "a column has a new name; may be repeated", repeated)
   .option("--force", "load a file although the table has had it")
+  .addOption(
+    new Option("--repeats <action>", "for rows that the table has had from another file").choices(["load", "skip"]),
+  )
   .optionsGroup("Where looking at a file does not tell:")
   .addOption(new Option("--format <format>", "its format").choices(["csv", "jsonl", "parquet"]))
   .option("--encoding <name>", "its encoding, such as windows-1251")

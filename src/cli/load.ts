@@ -43,18 +43,18 @@ export async function run(options: Options, paths: string[]): Promise<void> {
   await withLake(options, async (lake) => {
     for await (const outcome of loadFiles(lake, paths, options.into, settings)) {
       const table = displayName(outcome.table);
+      const { earlier } = outcome;
+      const origin = earlier && `from ${earlier.file} at ${new Date(earlier.atMs).toISOString()}`;
       if (outcome.kind === "skipped") {
-        const { file, atMs } = outcome.earlier;
         console.log(
-          printable(
-            `${outcome.file}: skipped. ${table} got the same content from ${file} at ${new Date(atMs).toISOString()}; --force loads it again.`,
-          ),
+          printable(`${outcome.file}: skipped. ${table} got the same content ${origin}; --force loads it again.`),
         );
         continue;
       }
       const { file, rows, isNewTable, schemaVersion, changes, warnings } = outcome;
       const into = isNewTable ? `the new table ${table}` : `${table}, version ${schemaVersion}`;
-      console.log(printable([`${file}: ${count(rows, "row")} into ${into}.`, ...changes].join("\n  ")));
+      const others = origin ? ` It got the rows above them ${origin}.` : "";
+      console.log(printable([`${file}: ${count(rows, "row")} into ${into}.${others}`, ...changes].join("\n  ")));
       for (const warning of warnings) lake.log.warn({ file }, warning);
     }
   });

@@ -1,4 +1,4 @@
-export type { LoadContext, Loaded, LoadOutcome, Receipt } from "./files/load.js";
+export type { LoadContext, Loaded, LoadOutcome } from "./files/load.js";
 export type { LoadOptions } from "./files/options.js";
 export type { Lookback, QueryConfig, QueryContext } from "./queries/config.js";
 export { type QueryCondition, QueryMirror } from "./queries/query-mirror.js";

@@ -1,6 +1,5 @@
 import type { SchemaElement } from "hyparquet";
-import { LakeError } from "../base/index.js";
-import { asDecimal, type Field, type PrimitiveType, type Type, withChildFields } from "../format/index.js";
+import { type Field, type PrimitiveType, type Type, withChildFields } from "../format/index.js";
 import type { StoredField } from "./file-schema.js";
 import { decimalOf, isUnsigned, physicalType, timeUnit } from "./physical.js";
 
@@ -11,23 +10,24 @@ const EMPTY: Readonly<Record<Exclude<StoredField["kind"], "leaf">, Type>> = {
   map: { type: "map", "key-id": 0, key: "unknown", "value-id": 0, value: "unknown", "value-required": false },
 };
 
-/** Gives every field an ID of its own, whatever the file says. */
-export function numberFields(fields: readonly StoredField[], counter = { lastId: 0 }): StoredField[] {
-  return fields.map((field) => ({ ...field, id: ++counter.lastId, children: numberFields(field.children, counter) }));
+/** Gives every field an ID of its own, whatever the file says. A leaf that is wanted `asStored` loses its annotation. */
+export function numberFields(
+  fields: readonly StoredField[],
+  asStored?: (element: SchemaElement, id: number) => boolean,
+  counter = { lastId: 0 },
+): StoredField[] {
+  return fields.map((field) => {
+    const id = ++counter.lastId;
+    const isBare = field.kind === "leaf" && asStored?.(field.element, id);
+    const element = isBare ? { ...field.element, logical_type: undefined, converted_type: undefined } : field.element;
+    return { ...field, id, element, children: numberFields(field.children, asStored, counter) };
+  });
 }
 
 function leafType(element: SchemaElement): PrimitiveType {
   const { logical_type: logical, converted_type: converted } = element;
   const annotation: string = logical?.type ?? converted ?? "";
   const [physical, decimal, unit] = [physicalType(element), decimalOf(element), timeUnit(element)];
-  if (["INTERVAL", "FLOAT16"].includes(annotation) || (decimal && asDecimal(decimal)!.precision > 38))
-    throw new LakeError(
-      "invalid",
-      `the column ${element.name} has the type ${decimal ?? annotation}, which Iceberg lacks`,
-      {
-        fix: "Write the file again with that column as text or a plain number.",
-      },
-    );
   if (decimal) return decimal;
   if (unit === "DAYS") return "date";
   if (/^TIME(_|$)/.test(annotation)) return "time";

@@ -4,6 +4,7 @@ import { readVarInt } from "hyparquet/src/thrift.js";
 import { LakeError } from "../base/index.js";
 import { copyBytes, viewOf } from "../columns/index.js";
 import { check } from "./damage.js";
+import { inflateHadoopLz4, inflateLz4 } from "./lz4.js";
 import { declaredSize, loadZstd, MAX_PAGE_BYTES, type Zstd } from "./zstd.js";
 
 /** hyparquet has one too, but a literal whose length overflows 31 bits sends it round for ever. */
@@ -42,10 +43,12 @@ function inflate(codec: CompressionCodec, bytes: Uint8Array, sizeBytes: number, 
   if (codec === "UNCOMPRESSED" || sizeBytes === 0) return bytes.subarray(0, sizeBytes);
   if (codec === "ZSTD") return zstd.decompress(bytes, sizeBytes);
   if (codec === "SNAPPY") return unsnappy(bytes, sizeBytes);
+  if (codec === "LZ4_RAW") return inflateLz4(bytes, sizeBytes);
+  if (codec === "LZ4") return inflateHadoopLz4(bytes, sizeBytes);
   if (codec === "GZIP") return gunzipSync(bytes, { maxOutputLength: sizeBytes });
   if (codec === "BROTLI") return brotliDecompressSync(bytes, { maxOutputLength: sizeBytes });
   throw new LakeError("invalid", `${codec} compression is not supported`, {
-    fix: "Write the table again with zstd, snappy, gzip or brotli.",
+    fix: "Write the table again with zstd, snappy, gzip, brotli or LZ4.",
   });
 }
 

@@ -110,15 +110,6 @@ function rescale(column: Column, fromNanoseconds: bigint, toNanoseconds: bigint)
   return new Uint8Array(scaled.buffer);
 }
 
-/** How many of the stored values are times with digits below a microsecond. */
-export function countNanoseconds({ type, length, values }: Column, element: SchemaElement): number {
-  if (timeUnit(element) !== "NANOS") return 0;
-  const [view, width] = [viewOf(values), widthOf(type)];
-  let found = 0;
-  for (let row = 0; row < length; row++) if (view.getBigInt64(width * row, true) % 1000n !== 0n) found++;
-  return found;
-}
-
 export function isUnsigned({ logical_type, converted_type }: SchemaElement): boolean {
   return logical_type?.type === "INTEGER" ? !logical_type.isSigned : (converted_type?.startsWith("UINT") ?? false);
 }

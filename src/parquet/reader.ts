@@ -1,4 +1,4 @@
-import type { ColumnChunk, ColumnMetaData } from "hyparquet";
+import type { ColumnChunk, ColumnMetaData, SchemaElement } from "hyparquet";
 import { invariant, mapConcurrently } from "../base/index.js";
 import { type Column, take } from "../columns/index.js";
 import type { Field, MappedField } from "../format/index.js";
@@ -8,7 +8,6 @@ import { declaredField, numberFields } from "./declared-types.js";
 import { indexById, type StoredField, storedFields } from "./file-schema.js";
 import { type ByteSource, MAGIC, nameOf, readExactly, readFooter } from "./footer.js";
 import { choosePages } from "./page-choice.js";
-import { countNanoseconds } from "./physical.js";
 import { MAX_CHUNK_ENTRIES, readChunk } from "./read-chunk.js";
 import { loadZstd } from "./zstd.js";
 
@@ -37,8 +36,8 @@ export interface ReaderOptions {
   readonly nameMapping?: readonly MappedField[] | undefined;
   /** For a file that belongs to no table: its fields are numbered as they come. */
   readonly byPosition?: boolean | undefined;
-  /** Told of the values of a column that lose their nanoseconds when read as the file describes them. */
-  readonly onCut?: ((column: string, values: number) => void) | undefined;
+  /** With `byPosition`: whether a leaf is described and read as its physical type, for the caller to convert. */
+  readonly asStored?: ((element: SchemaElement, id: number) => boolean) | undefined;
 }
 
 /** Chunks this close are read together, since a request to S3 costs more than the bytes between them. */
@@ -93,7 +92,7 @@ export async function openParquet(source: ByteSource, options: ReaderOptions = {
   const zstd = await loadZstd();
   const stored = decoding(name, () => {
     const fields = storedFields(metadata.schema, options.nameMapping);
-    return indexById(options.byPosition ? numberFields(fields) : fields);
+    return indexById(options.byPosition ? numberFields(fields, options.asStored) : fields);
   });
   const rowGroups: RowGroup[] = [];
   let rowCount = 0;
@@ -103,7 +102,11 @@ export async function openParquet(source: ByteSource, options: ReaderOptions = {
       rowGroups.push({ firstRow: rowCount, rowCount: Number(num_rows) });
       rowCount += Number(num_rows);
     }
-    check(rowCount === Number(metadata.num_rows), "its row groups do not add up to its rows");
+    // Early releases of parquet-rs left the total at 0.
+    check(
+      rowCount === Number(metadata.num_rows) || (options.byPosition && !metadata.num_rows),
+      "its row groups do not add up to its rows",
+    );
   });
 
   async function readRowGroup(
@@ -136,10 +139,6 @@ export async function openParquet(source: ByteSource, options: ReaderOptions = {
           const described = chosen ? { ...chunk.metadata, num_values: BigInt(chosen.rowCount) } : chunk.metadata;
           return [chunk.leaf, readChunk(chunk.leaf, described, chosen?.bytes ?? bytesOf(chunk), zstd)] as const;
         });
-        for (const [{ element }, { values }] of options.onCut ? leaves : []) {
-          const cut = countNanoseconds(values, element);
-          if (cut > 0) options.onCut!(field.name, cut);
-        }
         const column = assemble(stored.get(field.id)!, field.type, new Map(leaves));
         check(column.length === (chosen?.rowCount ?? rowCount), "it has not one value a row");
         return rows ? take(column, chosen?.rows ?? rows) : column;

@@ -148,10 +148,11 @@ test.each([
   expect(await ours("SELECT file_path FROM odd.files")).toEqual(files);
 });
 
-test("a table of LZ4 files can be queried, and maintenance says why it leaves it", async () => {
+test("a table of LZ4 files is compacted", async () => {
   await session.query("CREATE TABLE packed (id BIGINT)");
   await py.python(`for id in (1, 2): add_files("packed", {"id": [id]}, compression="lz4")`);
-  expect((await maintain("packed")).notes).toEqual([expect.stringMatching(/^not compacted.*LZ4/)]);
+  await maintain("packed");
+  expect(await ours("SELECT count(*) FROM packed.files")).toEqual(["1"]);
   expect(await ours("FROM packed")).toEqual(["1", "2"]);
 });
 

@@ -1,8 +1,14 @@
+import { hash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import { DuckDBInstance } from "@duckdb/node-api";
+import { parquetMetadata, type SchemaElement } from "hyparquet";
+import { ByteWriter, parquetWriteBuffer } from "hyparquet-writer";
+import { writeMetadata } from "hyparquet-writer/src/metadata.js";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { explain } from "../../src/base/index.js";
+import type { LoadOptions } from "../../src/feeds/index.js";
+import { loadFiles } from "../../src/lake/index.js";
 import { startMinio } from "../support/minio.js";
 import { FeedLake } from "./feed-lake.js";
 
@@ -100,18 +106,87 @@ test("a breaking change is refused under block, before any row is written", asyn
   expect([await feed.rows(), feed.parquetFiles().length]).toEqual([["1"], 1]);
 });
 
-test("content loads once under any name or packing, also when loads race", async () => {
+test("a file loads once, also when it is packed later or loads race", async () => {
   const feed = await FeedLake.open();
-  const racing = await Promise.all(
-    [0, 1, 2, 3, 4, 5].map((at) => feed.load(`${at}.csv`, `id,c${at % 3}\n${at % 3},x\n`)),
-  );
-  expect(racing.filter(({ kind }) => kind === "loaded")).toHaveLength(3);
-  expect(await feed.load("again.gz", gzipSync("id,c0\n0,x\n"))).toMatchObject({ kind: "skipped" });
+  const paths = [0, 1, 2].map((id) => feed.file(`${id}.csv`, `id,c${id}\n${id},x\n`));
+  const racing = await Promise.all([...paths, ...paths].map((path) => loadFiles(feed.lake, [path], "t").next()));
+  expect(racing.filter(({ value }) => value.kind === "loaded")).toHaveLength(3);
+  expect(await feed.load("0.csv.gz", gzipSync("id,c0\n0,x\n"))).toMatchObject({ kind: "skipped" });
   expect([await feed.rows("t", ["id"]), feed.parquetFiles().length]).toEqual([["0", "1", "2"], 3]);
   await feed.load("0.csv", "id,c0\n9,x\n");
   await feed.load("0.csv", "id,c0\n9,x\n", { force: true });
   expect(await feed.rows("t", ["id"])).toEqual(["0", "1", "2", "9", "9"]);
 });
+
+test.each([
+  ["the same content", "1/b.csv", "id\n1\n", ["1"]],
+  ["the same content and name, in another folder", "2/a.csv", "id\n1\n", ["1"]],
+  ["the same rows and more", "1/b.csv", "id\n1\n2\n", ["1", "2"]],
+])("another file with %s is refused until --repeats says what it is", async (_, name, content, rows) => {
+  const feed = await FeedLake.open();
+  await feed.load("1/a.csv", "id\n1\n");
+  expect(await feed.load(name, content).catch(explain)).toMatch(/1\/a\.csv.*--repeats load.*--repeats skip/s);
+  await feed.load(name, content, { repeats: "skip" });
+  expect(await feed.rows()).toEqual(rows);
+  await feed.load("3.csv", content, { repeats: "load" });
+  expect(await feed.load("3.csv", content)).toMatchObject({ kind: "skipped" });
+  expect(await feed.rows()).toEqual([...rows, ...rows].sort());
+});
+
+test.each<[string, string, (text: string) => string | Uint8Array]>([
+  ["a.csv", "Title\n\nid,day\n", (text) => text],
+  ["a.csv.gz", "id,day\r\n", (text) => gzipSync(Buffer.from(`\ufeff${text}`, "utf16le"))],
+  ["a.jsonl", "", (text) => text.replace(/(\d),(.*)/g, '{"id":$1,"day":"$2"}')],
+])("%s gives only its new rows each time that it has grown", async (name, header, pack) => {
+  const feed = await FeedLake.open();
+  let text = header;
+  // The last row's date is clear only from the first's.
+  for (const more of ["1,31/01/2024", "\n2,31/01/2024\n2,31/01/2024\n", "", "3,01/02/2024\n"]) {
+    text += more;
+    await feed.load(name, pack(text));
+  }
+  expect(await feed.rows()).toEqual(["1|2024-01-31", "2|2024-01-31", "2|2024-01-31", "3|2024-02-01"]);
+});
+
+test.each<[string, string[], LoadOptions?]>([
+  ["a last row that was not whole", ["id\n1\n2", "id\n1\n23\n"]],
+  ["a corrected row", ["id\n1\n2\n", "id\n1\n3\n"]],
+  ["other line breaks", ["id\n1\n", "id\r\n1\r\n2\r\n"]],
+  ["a last line that was left out", ["id\n1\n2\n", "id\n1\n2\n3\n"], { skipLast: 1 }],
+  ["the content of two days ago", ["id\n1\n", "id\n2\n", "id\n1\n"]],
+])("a file that comes again with %s is refused", async (_, versions, options) => {
+  const feed = await FeedLake.open();
+  for (const content of versions.slice(0, -1)) await feed.load("a.csv", content, options);
+  const before = await feed.rows();
+  await expect(feed.load("a.csv", versions.at(-1)!, options)).rejects.toThrow(/an earlier version of itself/);
+  expect(await feed.rows()).toEqual(before);
+});
+
+test("a Parquet file that has grown is refused, and days without a row are not", async () => {
+  const feed = await FeedLake.open();
+  for (const name of ["1.csv", "2.csv"]) await feed.load(name, "range\n");
+  await feed.load("a.parquet", await parquet(feed, "FROM range(200)"));
+  for (const name of ["a.parquet", "b.parquet"])
+    await expect(feed.load(name, await parquet(feed, "FROM range(300)"))).rejects.toThrow(/starts with the same rows/);
+  expect(await feed.rows()).toHaveLength(200);
+});
+
+test.each([1, 50_000])(
+  "a receipt of version 1 for %d rows still tells a copy, and a file that has grown",
+  async (rowCount) => {
+    const feed = await FeedLake.open();
+    await feed.alter("CREATE TABLE t (id BIGINT)");
+    const content = `id\n${"100000\n".repeat(rowCount)}`;
+    const [head, whole] = [content.slice(0, 256 * 1024), content].map((text) => hash("sha256", text));
+    const key = `load/${(await feed.table())!.stored.uuid}/${head!.slice(0, 16)}/${whole}`;
+    const value = JSON.stringify({ version: 1, file: "a.csv", atMs: 0 });
+    await feed.lake.catalog.commit({ author: "sql", state: [{ key, value }] });
+    expect(await feed.load("a.csv", content)).toMatchObject({ kind: "skipped" });
+    await expect(feed.load("b.csv", content)).rejects.toThrow(/same content as a\.csv/);
+    await feed.load("a.csv", `${content}2\n`);
+    expect(await feed.rows()).toEqual(["2"]);
+  },
+);
 
 test("a large file's last row still decides its column's type", async () => {
   const feed = await FeedLake.open();
@@ -157,15 +232,50 @@ test("Parquet keeps its types, and its nested columns evolve by name", async () 
   ]);
 });
 
-test("nanoseconds that a Parquet file loses are counted by column", async () => {
+test("a Parquet column is text if it has nanoseconds, and wider if it has an unsigned value beyond a long", async () => {
   const feed = await FeedLake.open();
   const [fine, coarse] = ["01.000000001", "01.000001"].map((end) => `TIMESTAMP_NS '1960-01-01 00:00:${end}'`);
-  const query = `SELECT ${fine} a, ${coarse} b, [${fine}, NULL, ${fine}] c`;
+  const query = `SELECT ${fine} a, ${coarse} b, [${fine}, NULL] c, TIME_NS '10:00:00.000000001' d,
+    18446744073709551615::UBIGINT e, 1::UBIGINT f, INTERVAL '14 months 2 days 3.5 seconds' g`;
   const { warnings } = await feed.load("1.parquet", await parquet(feed, query));
-  expect(warnings.map((warning) => /\d+ values? of \w+ had nanoseconds/.exec(warning)?.[0])).toEqual([
-    "1 value of a had nanoseconds",
-    "2 values of c had nanoseconds",
+  expect(await feed.columns()).toBe(
+    "a string, b timestamp, c list<string>, d string, e decimal(20, 0), f long, g string",
+  );
+  const text = "1960-01-01 00:00:01.000000001";
+  expect(await feed.rows()).toEqual([
+    `${text}|1960-01-01 00:00:01.000001|["${text}", NULL]|10:00:00.000000001|18446744073709551615|1|P14M2DT3.5S`,
   ]);
+  expect(warnings.map((warning) => /column (\w) is read as/.exec(warning)?.[1])).toEqual(["a", "c", "e"]);
+});
+
+test.each<[Partial<SchemaElement>, string[], string, string[]]>([
+  [{}, ["00ff10"], "binary", ["\\x00ff10"]],
+  [
+    { logical_type: { type: "FLOAT16" } },
+    ["00c1", "0100", "007c", "007e"],
+    "float",
+    ["-2.5", "5.9604645e-8", "Infinity", "NaN"],
+  ],
+  [{ converted_type: "DECIMAL", precision: 50, scale: 2 }, [`${"ff".repeat(20)}85`], "string", ["-1.23"]],
+  [{ converted_type: "DECIMAL", precision: 9, scale: 2 }, [`${"00".repeat(20)}7b`], "decimal(9, 2)", ["1.23"]],
+])("Parquet's bytes of a fixed length load as what %j says", async (annotation, values, type, rows) => {
+  const feed = await FeedLake.open();
+  const data = values.map((hex) => new Uint8Array(Buffer.from(hex, "hex")));
+  const leaf: SchemaElement = {
+    name: "v",
+    type: "FIXED_LEN_BYTE_ARRAY",
+    type_length: data[0]!.length,
+    repetition_type: "REQUIRED",
+  };
+  const schema = [{ name: "root", num_children: 1 }, leaf];
+  const bytes = Buffer.from(parquetWriteBuffer({ columnData: [{ name: "v", data }], schema, statistics: false }));
+  const metadata = parquetMetadata(bytes.buffer as ArrayBuffer);
+  const writer = new ByteWriter();
+  writer.appendBytes(bytes.subarray(0, -8 - metadata.metadata_length));
+  writeMetadata(writer, { ...metadata, schema: [schema[0]!, { ...leaf, ...annotation }] });
+  writer.appendBytes(Buffer.from("PAR1"));
+  await feed.load("a.parquet", new Uint8Array(writer.getBuffer()));
+  expect([await feed.columns(), await feed.rows()]).toEqual([`v ${type}`, rows]);
 });
 
 test("the command loads a folder from S3 in order, and stops at a broken file", async () => {

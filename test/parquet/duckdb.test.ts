@@ -92,7 +92,9 @@ it("reads an imported file through a name mapping, and refuses it without one", 
   await expect(decodeFile(bytes, fields)).rejects.toThrow("its columns have no field IDs");
 });
 
-it("names a compression that it cannot read", async () => {
-  const bytes = await duckdb.write("SELECT 1", "FIELD_IDS 'auto', COMPRESSION lz4_raw");
-  await expect(decodeFile(bytes, [fieldOf(0, "int")])).rejects.toThrow("LZ4_RAW compression is not supported");
+it("reads LZ4", async () => {
+  const query = "SELECT repeat('ab', i::INT % 400) || md5(i::TEXT) FROM range(1000) t(i)";
+  const read = async (codec: string) =>
+    decodeFile(await duckdb.write(query, `FIELD_IDS 'auto', COMPRESSION ${codec}`), [fieldOf(0, "string")]);
+  expect(await read("lz4_raw")).toEqual(await read("uncompressed"));
 });

@@ -8,7 +8,9 @@ import { asBuffer } from "../../format/index.js";
 import { parseLocation, type Storage } from "../../storage/index.js";
 
 export const CHUNK_BYTES = 4 * 1024 * 1024;
-const HEAD_BYTES = 256 * 1024;
+export const HEAD_BYTES = 256 * 1024;
+/** Just after a line break or just before one, also in UTF-16. */
+const LINE_END = /(?<=[\r\n]\0?)|(?=\0?[\r\n])/y;
 const MAX_FILES = 100_000;
 /** By their first bytes, in hex. */
 const OTHER_FORMATS: readonly [magic: RegExp, what: string, fix: string][] = [
@@ -54,6 +56,8 @@ export class InputFile {
   isGzipped = false;
   /** The content's first bytes. */
   head: Buffer = Buffer.alloc(0);
+  /** Known once the content has been read to its end. */
+  contentBytes: number | undefined;
   readonly storage: Storage;
   private readonly signal: AbortSignal | undefined;
   private knownDigest: string | undefined;
@@ -100,6 +104,30 @@ export class InputFile {
     return this.knownDigest!;
   }
 
+  /** The SHA-256 of the content's first bytes: for each of these lengths that ends a line, or for all that do. */
+  async *prefixDigests(lengths: readonly number[] | { upTo: number }): AsyncGenerator<[number, string]> {
+    const wanted = "upTo" in lengths ? undefined : new Set(lengths);
+    const limit = "upTo" in lengths ? lengths.upTo : lengths.reduce((a, b) => Math.max(a, b), 0);
+    if (limit === 0) return;
+    const hash = createHash("sha256");
+    let [start, before] = [0, ""];
+    for await (const chunk of this.content()) {
+      const text = before + chunk.toString("latin1");
+      let hashed = 0;
+      const ends = wanted ? [...wanted].map((length) => length - start).sort((a, b) => a - b) : chunk.keys();
+      for (const end of ends) {
+        LINE_END.lastIndex = before.length + end;
+        if (end < 0 || end >= chunk.length || start + end > limit || !LINE_END.test(text)) continue;
+        hash.update(chunk.subarray(hashed, end));
+        hashed = end;
+        yield [start + end, hash.copy().digest("hex")];
+      }
+      hash.update(chunk.subarray(hashed));
+      [start, before] = [start + chunk.length, text.slice(-2)];
+      if (start > limit) return;
+    }
+  }
+
   async readStored(offset: number, lengthBytes: number): Promise<Buffer> {
     this.signal?.throwIfAborted();
     const length = Math.min(lengthBytes, this.storedBytes - offset);
@@ -109,12 +137,15 @@ export class InputFile {
   /** Fails at its end if the file has changed since it was opened, as one does that is still being written. */
   async *content(): AsyncGenerator<Buffer> {
     const hash = createHash("sha256");
+    let byteCount = 0;
     for await (const chunk of this.isGzipped ? this.unzipped() : this.stored()) {
       hash.update(chunk);
+      byteCount += chunk.length;
       yield chunk;
     }
     const digest = hash.digest("hex");
     this.knownDigest ??= digest;
+    this.contentBytes = byteCount;
     if (digest !== this.knownDigest || (await this.storage.size(this.url)) !== this.storedBytes)
       throw new LakeError("failed", `${this.name} changed while it was being read.`, {
         fix: "Load it once it is complete.",

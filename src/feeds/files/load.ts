@@ -7,6 +7,7 @@ import {
   ERASED_AT_PROPERTY,
   type Lease,
   latestVersion,
+  type StateChange,
   SYSTEM_NAMESPACE,
   type TableName,
 } from "../../catalog/index.js";
@@ -22,6 +23,7 @@ import { InputFile } from "./input.js";
 import { Layout, UNTYPED_PROPERTY } from "./layout.js";
 import type { LoadOptions } from "./options.js";
 import { openParquetFile } from "./parquet-file.js";
+import { leavesOut, type Overlap, Receipts } from "./receipts.js";
 import { TextFile } from "./text/text-file.js";
 
 const MAX_ATTEMPTS = 40;
@@ -37,16 +39,11 @@ export interface LoadContext {
   readonly memoryBytes: number;
 }
 
-/** The state row `load/<table UUID>/<digest of the head>/<digest>`, which commits with the file's rows. */
-export interface Receipt {
-  readonly version: 1;
-  readonly file: string;
-  readonly atMs: number;
-}
-
 export interface Loaded {
   readonly kind: "loaded";
   readonly rows: number;
+  /** The file that it has grown from, whose rows were left out. */
+  readonly earlier: Overlap | undefined;
   readonly isNewTable: boolean;
   readonly schemaVersion: number;
   /** To the table's columns, as in "Adding age". */
@@ -55,7 +52,7 @@ export interface Loaded {
   readonly warnings: readonly string[];
 }
 
-export type LoadOutcome = Loaded | { readonly kind: "skipped"; readonly earlier: Receipt };
+export type LoadOutcome = Loaded | { readonly kind: "skipped"; readonly earlier: Overlap };
 
 async function checkTarget(catalog: Catalog, { name, table }: Target): Promise<void> {
   const shown = displayName(name);
@@ -92,12 +89,10 @@ class Load {
         // In this order: a rival's load that the receipts do not show yet then makes this commit a conflict.
         target = await findTarget(catalog, name, target);
         await checkTarget(catalog, target);
-        const earlier = this.options.force ? undefined : await this.receipt(target);
-        if (earlier) return { kind: "skipped", earlier };
         hold ??= target.table && (await holdPendingFiles(catalog, target.location));
         try {
-          const loaded = await this.attempt(target);
-          if (loaded) return loaded;
+          const outcome = await this.loadNewRows(target);
+          if (outcome) return outcome;
         } catch (error) {
           if (error instanceof InexactError && error.field) this.asText.add(error.field.name);
           else if (isLakeError(error, "conflict")) await sleep(backoffMs(attempt, 10, 1000));
@@ -114,29 +109,33 @@ class Load {
     }
   }
 
-  private receiptPrefix({ uuid }: Target): string {
-    return `load/${uuid}/${this.input.headDigest}/`;
+  private async loadNewRows(target: Target): Promise<LoadOutcome | undefined> {
+    const { context, input, options } = this;
+    const receipts = new Receipts(context.catalog, target, input);
+    if (options.force) return this.attempt(target, receipts, undefined);
+    const unchanged = await receipts.unchanged();
+    if (unchanged) return { kind: "skipped", earlier: unchanged };
+    const overlap = await receipts.find(await this.open());
+    const had = overlap && leavesOut(overlap, input, target, options) ? overlap : undefined;
+    return had?.kind === "same" ? { kind: "skipped", earlier: had } : this.attempt(target, receipts, had);
   }
 
-  private async receipt(target: Target): Promise<Receipt | undefined> {
-    const alike = await this.context.catalog.listState(this.receiptPrefix(target));
-    const digest = alike.length > 0 && (await this.input.digest());
-    const row = alike.find(({ key }) => digest && key.endsWith(digest));
-    return row && JSON.parse(row.value);
+  private get isParquet(): boolean {
+    const { input, options } = this;
+    return options.format
+      ? options.format === "parquet"
+      : /^PAR[1E][^\w ,;\t\r\n]/.test(input.head.toString("latin1", 0, 5)) || /\.parquet(\.gz)?$/i.test(input.name);
   }
 
   private async open(): Promise<FeedFile> {
     const { input, context, options } = this;
-    const isParquet = options.format
-      ? options.format === "parquet"
-      : /^PAR[1E][^\w ,;\t\r\n]/.test(input.head.toString("latin1", 0, 5)) || /\.parquet(\.gz)?$/i.test(input.name);
-    this.file ??= await (isParquet
+    this.file ??= await (this.isParquet
       ? openParquetFile(input, context.io.storage, join(context.cacheDir, "load"))
       : TextFile.open(input, options, context));
     return this.file;
   }
 
-  private async attempt(target: Target): Promise<Loaded | undefined> {
+  private async attempt(target: Target, receipts: Receipts, earlier: Overlap | undefined): Promise<Loaded | undefined> {
     const { catalog, io } = this.context;
     const file = await this.open();
     const evolution = new Evolution(catalog, target);
@@ -157,6 +156,7 @@ class Load {
       spec: evolution.spec,
       targets,
       stamps,
+      skippedBytes: earlier?.bytes ?? 0,
     };
     // A purge deletes the files that no snapshot has.
     const erasedAt = target.table?.metadata.properties[ERASED_AT_PROPERTY];
@@ -167,12 +167,14 @@ class Load {
       this.written = { destination, erasedAt, files };
     }
     const { files } = this.written!;
-    await this.commit(evolution, edit, [...layout.untyped].join());
+    const state = await receipts.issue(file, this.atMs, !this.isParquet && !this.options.skipLast);
+    await this.commit(evolution, edit, [...layout.untyped].join(), state);
     const { verdicts } = trial.reports[0]!;
     const felt = verdicts.filter(({ change }) => change.kind !== "retype" || !untypedBefore.includes(change.was.id));
     return {
       kind: "loaded",
       rows: files.reduce((sum, { recordCount }) => sum + recordCount, 0),
+      earlier,
       isNewTable: !target.table,
       schemaVersion,
       changes: verdicts.map(({ change }) => describeChange(change)),
@@ -180,9 +182,8 @@ class Load {
     };
   }
 
-  private async commit(evolution: Evolution, edit: TableEdit, untyped: string): Promise<void> {
-    const { input, atMs } = this;
-    const { target } = evolution;
+  private async commit(evolution: Evolution, edit: TableEdit, untyped: string, state: StateChange[]): Promise<void> {
+    const { input } = this;
     try {
       await evolution.convertRows(edit);
       edit.addFiles(this.written!.files);
@@ -191,12 +192,11 @@ class Load {
       const marks: TableUpdate = untyped
         ? { action: "set-properties", updates: { [UNTYPED_PROPERTY]: untyped } }
         : { action: "remove-properties", removals: [UNTYPED_PROPERTY] };
-      const receipt: Receipt = { version: 1, file: input.baseName, atMs };
       this.options.signal?.throwIfAborted();
       await this.context.catalog.commit({
         author: "sql",
         tables: [{ ...change, updates: [...change.updates, marks] }],
-        state: [{ key: this.receiptPrefix(target) + digest, value: JSON.stringify(receipt) }],
+        state,
       });
       this.written = undefined;
     } catch (error) {

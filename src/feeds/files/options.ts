@@ -27,6 +27,8 @@ export interface ReadOptions {
 export interface LoadOptions extends ReadOptions {
   /** Old name to new, in the table and in the file alike. */
   readonly renames?: ReadonlyMap<string, string> | undefined;
+  /** What to do with a file whose rows the table has had from another file, or from an earlier version of it. */
+  readonly repeats?: "load" | "skip" | undefined;
   /** Loads a file although the table has had it. */
   readonly force?: boolean | undefined;
   readonly signal?: AbortSignal | undefined;

@@ -1,11 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { mkdir, open, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { count } from "../../base/index.js";
+import type { SchemaElement } from "hyparquet";
+import { type Column, formatValue, valueAt } from "../../columns/index.js";
+import { childFields, type Field, type PrimitiveType, type Type, withChildFields } from "../../format/index.js";
 import { type ByteSource, openParquet } from "../../parquet/index.js";
 import type { Storage } from "../../storage/index.js";
+import type { DataFile } from "../../writer/index.js";
 import type { FeedFile } from "./feed-file.js";
 import type { InputFile } from "./input.js";
+import { type Conversion, conversionsOf } from "./parquet-types.js";
 import { RowWriter } from "./row-writer.js";
 
 /** Parquet is read from its end, so a gzipped file is first unpacked: into one with no name, which no kill leaves behind. */
@@ -35,42 +39,103 @@ async function randomAccess(input: InputFile, scratchDir: string): Promise<ByteS
   }
 }
 
+function withLeaves({ id, type }: Pick<Field, "id" | "type">, typeOf: (id: number) => PrimitiveType | undefined): Type {
+  if (typeof type === "string") return typeOf(id) ?? type;
+  return withChildFields(
+    type,
+    childFields(type).map((child) => ({ ...child, type: withLeaves(child, typeOf) })),
+  );
+}
+
+/** The leaves whose types Iceberg lacks. Each takes the first of its conversions that no value has failed. */
+class Conversions {
+  private readonly byId = new Map<number, { readonly element: SchemaElement; left: readonly Conversion[] }>();
+  readonly notes = new Set<string>();
+  hasFailed = false;
+
+  /** Whether the leaf has any, and so must be read as it is stored. */
+  readonly claim = (element: SchemaElement, id: number): boolean => {
+    const left = conversionsOf(element);
+    if (left.length > 0) this.byId.set(id, { element, left });
+    return left.length > 0;
+  };
+
+  stored(field: Field): Field {
+    return {
+      ...field,
+      type: withLeaves(field, (id) => (this.byId.get(id)?.element.type === "INT96" ? "fixed[12]" : undefined)),
+    };
+  }
+
+  typeOf(field: Field): Type {
+    return withLeaves(field, (id) => this.byId.get(id)?.left[0]?.type);
+  }
+
+  /** After a failure, the result is of no use. */
+  apply(column: Column, field: Field, name = field.name): Column {
+    const leaf = this.byId.get(field.id);
+    if (!leaf) {
+      const children = childFields(field.type).map((child, at) => this.apply(column.children[at]!, child, name));
+      return { ...column, type: this.typeOf(field), children };
+    }
+    const converted = leaf.left[0]!.apply(column);
+    if (converted) return converted;
+    leaf.left = leaf.left.slice(1);
+    this.notes.add(`the column ${name} is read as ${leaf.left[0]!.type}, because ${leaf.left[0]!.because}.`);
+    this.hasFailed = true;
+    return column;
+  }
+}
+
 export async function openParquetFile(input: InputFile, storage: Storage, scratchDir: string): Promise<FeedFile> {
   const source = await randomAccess(input, scratchDir);
-  const cuts = new Map<string, number>();
-  const onCut = (column: string, values: number): void => void cuts.set(column, (cuts.get(column) ?? 0) + values);
-  const parquet = await openParquet(source, { byPosition: true, onCut }).catch(async (error: unknown) => {
-    await source.close();
-    throw error;
-  });
+  const conversions = new Conversions();
+  const parquet = await openParquet(source, { byPosition: true, asStored: conversions.claim }).catch(
+    async (error: unknown) => {
+      await source.close();
+      throw error;
+    },
+  );
+  const fields = parquet.describe().map((field) => conversions.stored(field));
+  const read = fields.filter(({ type }) => type !== "unknown");
+  let sample: string[] | undefined;
   return {
+    async firstRows(wanted) {
+      if (sample) return sample;
+      sample = [];
+      for (const [index, { rowCount }] of parquet.rowGroups.entries()) {
+        const rows = new Int32Array(Math.min(rowCount, wanted - sample.length)).map((_, row) => row);
+        const columns = rows.length > 0 ? await parquet.readRowGroup(index, read, rows) : [];
+        for (const row of rows)
+          sample.push(
+            JSON.stringify(
+              columns.map((column, at) => [read[at]!.name, formatValue(column!.type, valueAt(column!, row))]),
+            ),
+          );
+      }
+      return sample;
+    },
     columns: async () =>
-      parquet.describe().map(({ name, type }) => ({ name, type: type === "unknown" ? undefined : type })),
+      fields.map((field) => ({ name: field.name, type: read.includes(field) ? conversions.typeOf(field) : undefined })),
     async write(destination) {
-      cuts.clear();
-      const fields = parquet.describe();
-      const read = fields.filter(({ type }) => type !== "unknown");
       const targets = destination.targets.filter((_, at) => read.includes(fields[at]!));
       const writer = new RowWriter(storage, { ...destination, targets });
+      let files: DataFile[] | undefined;
+      conversions.hasFailed = false;
       try {
         for (const [index, { rowCount }] of parquet.rowGroups.entries()) {
-          const columns = await parquet.readRowGroup(index, read);
-          await writer.write(
-            columns.map((column) => column!),
-            rowCount,
-          );
+          const stored = await parquet.readRowGroup(index, read);
+          const columns = read.map((field, at) => conversions.apply(stored[at]!, field));
+          if (conversions.hasFailed) return undefined;
+          await writer.write(columns, rowCount);
         }
-        return await writer.close();
-      } catch (error) {
-        await writer.abort();
-        throw error;
+        files = await writer.close();
+        return files;
+      } finally {
+        if (!files) await writer.abort();
       }
     },
-    notes: () =>
-      [...cuts].map(
-        ([column, values]) =>
-          `${input.name}: ${count(values, "value")} of ${column} had nanoseconds, which were cut off: the table keeps microseconds. To keep them, write the column as text or a number.`,
-      ),
+    notes: () => [...conversions.notes].map((note) => `${input.name}: ${note}`),
     close: source.close,
   };
 }

@@ -95,7 +95,7 @@ function rescaled(digits: bigint, fromScale: number, { precision, scale }: Decim
 }
 
 function convertValue(value: Value, from: Type, to: PrimitiveType): Value {
-  if (value === null) return null;
+  if (value === null || to === "binary") return value;
   if (to === "string") return formatValue(from, value);
   if (to === "timestamp") return BigInt(value as number) * MICROS_PER_DAY;
   const decimal = asDecimal(to);

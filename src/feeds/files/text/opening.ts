@@ -4,7 +4,7 @@ import type { InputFile } from "../input.js";
 import type { ReadOptions } from "../options.js";
 import type { Syntax } from "./block-rows.js";
 import { type Block, cutBlocks, MAX_ROW_BYTES } from "./blocks.js";
-import { Flaw } from "./cells.js";
+import { Flaw, LF } from "./cells.js";
 import { lastLineEnd, lastRowEnd } from "./csv.js";
 import { asUtf8, decoded, encodingOf } from "./encoding.js";
 import { findHeader } from "./header.js";
@@ -12,11 +12,33 @@ import { findHeader } from "./header.js";
 /** What the first lines of a text file tell about the rest. */
 export interface Opening {
   readonly syntax: Syntax;
-  /** Those of the header, and of what stands above it. */
-  readonly linesBefore: number;
   readonly note: string | undefined;
-  /** The rows below the header, read anew each time. */
-  blocks(): AsyncGenerator<Block>;
+  /** The rows below the header and below so many of the content's first bytes, read anew each time. */
+  rows(skippedBytes: number): Promise<{ readonly linesBefore: number; readonly blocks: AsyncGenerator<Block> }>;
+}
+
+/** A place in the text, which is UTF-8 whatever the content is. */
+interface Place {
+  readonly at: number;
+  readonly line: number;
+}
+
+async function* firstBytes(byteCount: number, chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let left = byteCount;
+  for await (const chunk of chunks) {
+    yield chunk.subarray(0, left);
+    left -= chunk.length;
+    if (left <= 0) return;
+  }
+}
+
+async function endOf(text: AsyncIterable<Buffer>): Promise<Place> {
+  let [at, line] = [0, 1];
+  for await (const chunk of text) {
+    at += chunk.length;
+    for (let end = chunk.indexOf(LF); end >= 0; end = chunk.indexOf(LF, end + 1)) line++;
+  }
+  return { at, line };
 }
 
 function isJson(name: string, start: string): boolean {
@@ -48,13 +70,20 @@ export async function readOpening(input: InputFile, options: ReadOptions): Promi
   const bytes = asUtf8(stored, encoding);
   const empty = new LakeError("invalid", `${input.name} is empty.`, { fix: "Its export may have failed." });
   if (first.place === "last" && bytes.toString().trim() === "") throw empty;
+  const rowsFrom =
+    (top: Place, rowEnd: (bytes: Buffer) => number): Opening["rows"] =>
+    async (skippedBytes) => {
+      const skipped =
+        skippedBytes > 0 ? await endOf(decoded(firstBytes(skippedBytes, input.content()), encoding)) : top;
+      const { at, line } = skipped.at > top.at ? skipped : top;
+      return { linesBefore: line - 1, blocks: cutBlocks(skipping(at, text()), rowEnd) };
+    };
   const rules = { encoding, nulls: options.null ?? [], skipLast: options.skipLast };
   if (options.format ? options.format === "jsonl" : isJson(input.name, bytes.toString("utf8", 0, 200)))
     return {
       syntax: { ...rules, csv: undefined },
-      linesBefore: 0,
       note: undefined,
-      blocks: () => cutBlocks(text(), lastLineEnd),
+      rows: rowsFrom({ at: 0, line: 1 }, lastLineEnd),
     };
   const header = findHeader(bytes, options);
   if (!header) throw empty;
@@ -63,8 +92,7 @@ export async function readOpening(input: InputFile, options: ReadOptions): Promi
   const headerBytes = bytes === stored ? next.at : bytes.toString("utf8", 0, next.at).length;
   return {
     syntax: { ...rules, csv: { dialect, names } },
-    linesBefore: next.line - 1,
     note,
-    blocks: () => cutBlocks(skipping(headerBytes, text()), (rows) => lastRowEnd(rows, dialect)),
+    rows: rowsFrom({ at: headerBytes, line: next.line }, (rows) => lastRowEnd(rows, dialect)),
   };
 }

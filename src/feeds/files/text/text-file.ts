@@ -6,8 +6,9 @@ import type { Destination, FeedFile, FileColumn } from "../feed-file.js";
 import type { InputFile } from "../input.js";
 import type { LoadContext } from "../load.js";
 import type { ReadOptions } from "../options.js";
+import { blockRows } from "./block-rows.js";
 import type { Block } from "./blocks.js";
-import { Flaw } from "./cells.js";
+import { type Cells, Flaw, NO_VALUE } from "./cells.js";
 import type { ColumnPlan } from "./decode.js";
 import { chooseReadings, textNote } from "./inference.js";
 import { type Opening, readOpening } from "./opening.js";
@@ -21,6 +22,13 @@ const BLOCKS_A_THREAD = 3;
 const USUAL_GZIP_RATIO = 5;
 
 type TypeInTable = (name: string) => Type | undefined;
+
+function rowKey({ bytes, columns }: Cells, row: number): string {
+  const values = columns.flatMap(({ name, spans }) =>
+    spans[2 * row] === NO_VALUE ? [] : [foldName(name), bytes.toString("utf8", spans[2 * row], spans[2 * row + 1])],
+  );
+  return JSON.stringify(values);
+}
 
 function located(input: InputFile, error: unknown): unknown {
   if (!(error instanceof Flaw)) return error;
@@ -36,6 +44,7 @@ export class TextFile implements FeedFile {
   private typesInTable = new Map<string, Type | undefined>();
   private extent: "nothing" | "first block" | "whole file" = "nothing";
   private wasSurprised = false;
+  private sample: string[] | undefined;
   private plan: ColumnPlan[] = [];
   private isWindows1252 = false;
 
@@ -54,6 +63,25 @@ export class TextFile implements FeedFile {
       opening,
       startThreads(context, input.storedBytes * (input.isGzipped ? USUAL_GZIP_RATIO : 1)),
     );
+  }
+
+  async firstRows(rowCount: number): Promise<readonly string[]> {
+    if (this.sample) return this.sample;
+    const { linesBefore, blocks } = await this.opening.rows(0);
+    this.sample = [];
+    try {
+      for (const cells of blockRows((await blocks.next()).value, this.opening.syntax))
+        for (let row = 0; row < cells.rowCount; row++)
+          if (this.sample.push(rowKey(cells, row)) === rowCount) return this.sample;
+      return this.sample;
+    } catch (error) {
+      throw located(
+        this.input,
+        error instanceof Flaw ? new Flaw(linesBefore + error.line, error.message, error.fix) : error,
+      );
+    } finally {
+      await blocks.return(undefined);
+    }
   }
 
   async columns(typeInTable: TypeInTable): Promise<FileColumn[]> {
@@ -84,7 +112,7 @@ export class TextFile implements FeedFile {
     }));
     await Promise.all(lanes.map((lane) => lane.begin({ plan, destination })));
     try {
-      if (await this.eachBlock(true, (lane, block) => lane.write({ block, syntax })))
+      if (await this.eachBlock(true, destination.skippedBytes, (lane, block) => lane.write({ block, syntax })))
         files = (await Promise.all(lanes.map((lane) => lane.end({ keep: true })))).flat();
       else invariant(this.extent !== "whole file", "a file fits the profile of all its rows");
       this.wasSurprised ||= !files;
@@ -131,7 +159,7 @@ export class TextFile implements FeedFile {
     const { typesInTable, opening } = this;
     this.profile = new Map();
     this.extent = isWhole ? "whole file" : "first block";
-    await this.eachBlock(isWhole, (lane, block) => {
+    await this.eachBlock(isWhole, 0, (lane, block) => {
       if (block.place === "last") this.extent = "whole file";
       return lane.profile({ block, syntax: opening.syntax, typesInTable });
     });
@@ -140,11 +168,13 @@ export class TextFile implements FeedFile {
   /** Takes the results in the file's order, so that lines add up and the first flaw is the one named. False at a surprise. */
   private async eachBlock(
     isWhole: boolean,
+    skippedBytes: number,
     read: (lane: TextTasks, block: Block) => Promise<BlockResult>,
   ): Promise<boolean> {
     const { lanes } = this.threads;
     const pending: Promise<BlockResult>[] = [];
-    let linesBefore = this.opening.linesBefore;
+    const rows = await this.opening.rows(skippedBytes);
+    let { linesBefore } = rows;
     const settle = async (left: number): Promise<boolean> => {
       while (pending.length > left) {
         const result = await pending.shift()!;
@@ -157,7 +187,7 @@ export class TextFile implements FeedFile {
       return true;
     };
     let index = 0;
-    for await (const block of this.opening.blocks()) {
+    for await (const block of rows.blocks) {
       const result = read(lanes[index++ % lanes.length]!, block);
       // Nobody awaits the later blocks once one has failed.
       result.catch(() => undefined);
