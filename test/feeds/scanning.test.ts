@@ -64,18 +64,53 @@ test("JSON Lines reads as JSON.parse does", () => {
   );
 });
 
-test("damaged text is read or refused as a flaw, and never crashes or hangs a scanner", () => {
-  fc.assert(
-    fc.property(fc.string({ unit: fc.constantFrom(...'{}[]":,\\ a1\n\r', '{"a":'), maxLength: 20 }), (text) => {
-      for (const reader of [readJsonLines(Buffer.from(`${text}\n`)), readCsv(Buffer.from(`${text}\n`), DIALECT, ["a"])])
-        try {
-          rowsOf(reader);
-        } catch (error) {
-          expect(error).toBeInstanceOf(Flaw);
-        }
-    }),
-    { ...RUNS, numRuns: 5000 },
+/** Undefined if it is refused. */
+function rowsOrFlaw(reader: CellReader) {
+  try {
+    return rowsOf(reader);
+  } catch (error) {
+    if (error instanceof Flaw) return undefined;
+    throw error;
+  }
+}
+
+/** The text with a few characters put in, and one perhaps taken out. */
+const damaged = (texts: fc.Arbitrary<string>, characters: string) =>
+  fc
+    .tuple(texts, fc.nat(), fc.nat(1), fc.string({ unit: fc.constantFrom(...characters), maxLength: 2 }))
+    .map(([text, place, cut, added]) => [...text].toSpliced(place % text.length, cut, added).join(""));
+
+test("damaged CSV is read if it still keeps to the grammar, and otherwise refused", () => {
+  const field = `(?:"(?:[^"]|"")*"|(?!")[^,\\r\\n]*)`;
+  const empty = '(?:"")?';
+  const grammar = new RegExp(`^(?:(?:${field},${field}(?:,${empty})*|${empty})[\\r\\n])*$`);
+  const texts = table.map((rows) =>
+    rows
+      .map((row) => row.map(quoted))
+      .join("\n")
+      .replaceAll(" ", "b"),
   );
+  const outcomes = fc.sample(damaged(texts, '",a\n\r'), RUNS).map((text) => {
+    const isRead = rowsOrFlaw(readCsv(Buffer.from(`${text}\n`), DIALECT, ["a", "b"])) !== undefined;
+    expect([text, isRead]).toEqual([text, grammar.test(`${text}\n`)]);
+    return isRead;
+  });
+  expect(new Set(outcomes)).toEqual(new Set([true, false]));
+});
+
+test("a damaged line of JSON is read as JSON.parse reads it, or refused as it refuses it", () => {
+  const values = fc.constantFrom(1, "a", null, [1, "]"], { a: { a: "\\" } });
+  const texts = values.map((value) => JSON.stringify({ key: value }));
+  const outcomes = fc.sample(damaged(texts, '{}[]":\\ a1'), RUNS).map((text) => {
+    let expected: unknown;
+    try {
+      const shown = (value: unknown) => (value === null || typeof value === "string" ? value : JSON.stringify(value));
+      expected = [Object.values(JSON.parse(text)).map(shown)];
+    } catch {}
+    expect([text, rowsOrFlaw(readJsonLines(Buffer.from(`${text}\n`)))]).toEqual([text, expected]);
+    return expected !== undefined;
+  });
+  expect(new Set(outcomes)).toEqual(new Set([true, false]));
 });
 
 test("numbers and instants come back exactly", () => {

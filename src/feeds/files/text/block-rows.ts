@@ -3,14 +3,13 @@ import { asBuffer } from "../../../format/index.js";
 import { type Block, MAX_ROW_BYTES } from "./blocks.js";
 import { type CellReader, type Cells, CR, Flaw, LF, NO_VALUE, SPACE, shown } from "./cells.js";
 import { type Dialect, readCsv } from "./csv.js";
-import { asUtf8 } from "./encoding.js";
+import { checkUtf8 } from "./encoding.js";
 import { readJsonLines } from "./json-lines.js";
 
 const TOTAL = /^(grand |sub)?totals?:?$|^(sum|summe|gesamt|totaal|totale):?$/i;
 
 /** All that it takes to turn any block of one file into cells. */
 export interface Syntax {
-  readonly encoding: string | undefined;
   /** Undefined for JSON Lines. */
   readonly csv: { readonly dialect: Dialect; readonly names: readonly string[] } | undefined;
   readonly nulls: readonly string[];
@@ -54,21 +53,16 @@ function totalsIn({ bytes, columns, rowCount, lines }: Cells): Flaw | undefined 
   );
 }
 
-export interface BlockSummary {
-  readonly lineCount: number;
-  readonly isWindows1252: boolean;
-}
-
-/** Gives the block's rows, some at a time. It changes the block's bytes. */
-export function* blockRows(block: Block, { encoding, csv, nulls, skipLast }: Syntax): Generator<Cells, BlockSummary> {
+/** Gives the block's rows, some at a time, and in the end the number of its lines. It changes the block's bytes. */
+export function* blockRows(block: Block, { csv, nulls, skipLast }: Syntax): CellReader {
   if (block.place === "overlong")
     throw new Flaw(
       1,
       `starts a row of more than ${formatBytes(MAX_ROW_BYTES)}`,
       csv && "It may open a quote that is never closed.",
     );
-  const stored = asBuffer(block.bytes);
-  const text = asUtf8(stored, encoding);
+  const text = asBuffer(block.bytes);
+  checkUtf8(text);
   const isLast = block.place === "last";
   const bytes = isLast ? withoutLastLines(text, skipLast ?? 0, csv?.dialect.delimiter) : text;
   const reader: CellReader = csv ? readCsv(bytes, csv.dialect, csv.names) : readJsonLines(bytes);
@@ -77,7 +71,7 @@ export function* blockRows(block: Block, { encoding, csv, nulls, skipLast }: Syn
   for (let step = reader.next(); ; step = reader.next()) {
     if (step.done) {
       if (totals) throw totals;
-      return { lineCount: step.value, isWindows1252: text !== stored };
+      return step.value;
     }
     clearNulls(step.value, marks);
     if (csv && isLast && skipLast === undefined && step.value.rowCount > 0) totals = totalsIn(step.value);

@@ -6,7 +6,7 @@ import type { Syntax } from "./block-rows.js";
 import { type Block, cutBlocks, MAX_ROW_BYTES } from "./blocks.js";
 import { Flaw, LF } from "./cells.js";
 import { lastLineEnd, lastRowEnd } from "./csv.js";
-import { asUtf8, decoded, encodingOf } from "./encoding.js";
+import { checkUtf8, decoded, ENCODING_FIX, encodingOf } from "./encoding.js";
 import { findHeader } from "./header.js";
 
 /** What the first lines of a text file tell about the rest. */
@@ -56,7 +56,7 @@ async function* skipping(byteCount: number, chunks: AsyncIterable<Buffer>): Asyn
 
 export async function readOpening(input: InputFile, options: ReadOptions): Promise<Opening> {
   const encoding = encodingOf(input.head, options.encoding);
-  const text = (): AsyncGenerator<Buffer> => decoded(input.content(), encoding);
+  const text = (content = input.content()): AsyncGenerator<Buffer> => decoded(content, encoding, input.name);
   const lines = cutBlocks(text(), lastLineEnd);
   const first: Block = (await lines.next()).value;
   await lines.return(undefined);
@@ -66,19 +66,20 @@ export async function readOpening(input: InputFile, options: ReadOptions): Promi
       `is longer than ${formatBytes(MAX_ROW_BYTES)}`,
       "Lake loads CSV, JSON Lines and Parquet. `jq -c '.[]'` makes JSON Lines of a JSON array.",
     );
-  const stored = asBuffer(first.bytes);
-  const bytes = asUtf8(stored, encoding);
+  const bytes = asBuffer(first.bytes);
+  if (bytes.subarray(0, 4).includes(0))
+    throw new Flaw(1, "is not text", `Lake loads CSV, JSON Lines and Parquet. ${ENCODING_FIX}`);
+  checkUtf8(bytes);
   const empty = new LakeError("invalid", `${input.name} is empty.`, { fix: "Its export may have failed." });
   if (first.place === "last" && bytes.toString().trim() === "") throw empty;
   const rowsFrom =
     (top: Place, rowEnd: (bytes: Buffer) => number): Opening["rows"] =>
     async (skippedBytes) => {
-      const skipped =
-        skippedBytes > 0 ? await endOf(decoded(firstBytes(skippedBytes, input.content()), encoding)) : top;
+      const skipped = skippedBytes > 0 ? await endOf(text(firstBytes(skippedBytes, input.content()))) : top;
       const { at, line } = skipped.at > top.at ? skipped : top;
       return { linesBefore: line - 1, blocks: cutBlocks(skipping(at, text()), rowEnd) };
     };
-  const rules = { encoding, nulls: options.null ?? [], skipLast: options.skipLast };
+  const rules = { nulls: options.null ?? [], skipLast: options.skipLast };
   if (options.format ? options.format === "jsonl" : isJson(input.name, bytes.toString("utf8", 0, 200)))
     return {
       syntax: { ...rules, csv: undefined },
@@ -88,11 +89,9 @@ export async function readOpening(input: InputFile, options: ReadOptions): Promi
   const header = findHeader(bytes, options);
   if (!header) throw empty;
   const { dialect, names, next, note } = header;
-  // Windows-1252 has a byte for each character.
-  const headerBytes = bytes === stored ? next.at : bytes.toString("utf8", 0, next.at).length;
   return {
     syntax: { ...rules, csv: { dialect, names } },
     note,
-    rows: rowsFrom({ at: headerBytes, line: next.line }, (rows) => lastRowEnd(rows, dialect)),
+    rows: rowsFrom(next, (rows) => lastRowEnd(rows, dialect)),
   };
 }

@@ -3,7 +3,7 @@ import type { Storage } from "../../../storage/index.js";
 import type { DataFile } from "../../../writer/index.js";
 import type { Destination } from "../feed-file.js";
 import { RowWriter } from "../row-writer.js";
-import { type BlockSummary, blockRows, type Syntax } from "./block-rows.js";
+import { blockRows, type Syntax } from "./block-rows.js";
 import type { Block } from "./blocks.js";
 import { type Cells, Flaw } from "./cells.js";
 import { CellDecoder, type ColumnPlan, Surprise } from "./decode.js";
@@ -14,7 +14,7 @@ const BATCH = { rows: 120_000, values: 4_000_000, bytes: 24 * 1024 * 1024 };
 
 /** Errors lose their class between threads, so these come back as data. */
 export type BlockResult =
-  | (BlockSummary & { readonly kind: "read"; readonly profile?: Profile })
+  | { readonly kind: "read"; readonly lineCount: number; readonly profile?: Profile }
   | { readonly kind: "flaw"; readonly line: number; readonly message: string; readonly fix: string | undefined }
   | { readonly kind: "surprise" };
 
@@ -38,7 +38,7 @@ async function readBlock(
   try {
     const rows = blockRows(block, syntax);
     for (let step = rows.next(); ; step = rows.next()) {
-      if (step.done) return { kind: "read", ...step.value };
+      if (step.done) return { kind: "read", lineCount: step.value };
       await take(step.value);
     }
   } catch (error) {

@@ -46,7 +46,6 @@ export class TextFile implements FeedFile {
   private wasSurprised = false;
   private sample: string[] | undefined;
   private plan: ColumnPlan[] = [];
-  private isWindows1252 = false;
 
   private constructor(
     private readonly input: InputFile,
@@ -128,7 +127,6 @@ export class TextFile implements FeedFile {
     const texts = this.plan.filter(({ reading }) => reading?.type === "string").map(({ name }) => foldName(name));
     return [
       this.opening.note,
-      this.isWindows1252 && "it is not UTF-8, and was read as Windows-1252. --encoding names another.",
       ...texts.map((key) => textNote(this.profile.get(key)!, this.typesInTable.get(key))),
     ].flatMap((note) => (note ? `${this.input.name}: ${note}` : []));
   }
@@ -181,7 +179,6 @@ export class TextFile implements FeedFile {
         if (result.kind === "surprise") return false;
         if (result.kind === "flaw") throw new Flaw(linesBefore + result.line, result.message, result.fix);
         if (result.profile) mergeProfile(this.profile, result.profile, linesBefore);
-        this.isWindows1252 ||= result.isWindows1252;
         linesBefore += result.lineCount;
       }
       return true;
