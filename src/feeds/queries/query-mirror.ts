@@ -76,7 +76,7 @@ export class QueryMirror {
   async release(): Promise<void> {
     const { state } = this;
     const { catalog } = this.context;
-    const lease = await this.runner.takeLease(undefined, false);
+    const lease = await this.runner.takeLease();
     try {
       const record = await state.record();
       const table = record && (await catalog.findTableById(record.uuid));
@@ -95,7 +95,7 @@ export class QueryMirror {
         lease,
       });
     } finally {
-      await lease?.release();
+      await lease.release();
     }
   }
 }

@@ -1,21 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
-import { backoffMs, childController, explain, isLakeError, LakeError, retry, sleep } from "../../base/index.js";
+import { explain, isLakeError, LakeError, sleep } from "../../base/index.js";
 import type { Lease } from "../../catalog/index.js";
+import { type Leased, supervise, type Task, type Work } from "../../supervisor/index.js";
 import type { QueryConfig, QueryContext } from "./config.js";
-import type { Refresher } from "./refresh.js";
 import { QueryState } from "./state.js";
 
 const POLL_MS = 100;
 /** Long enough for the lease of a killed process on another host to run out. */
 const TAKEOVER_MS = 15_000;
 const CATCH_UP_ATTEMPTS = 4;
-const LONGEST_RETRY_MS = 30_000;
-const RESTART_MS = 2000;
-
-function isPassing(error: unknown): boolean {
-  return isLakeError(error, "unavailable", "unknown-outcome");
-}
 
 /** Takes turns with other processes at being the one that refreshes a query mirror. */
 export class QueryRunner {
@@ -30,18 +24,22 @@ export class QueryRunner {
   }
 
   /** Refreshes until the signal aborts. It outlasts any failure but a mistake in the config, as the source may mend. */
-  async run(signal: AbortSignal, standby: boolean): Promise<void> {
-    while (!signal.aborted) {
-      const lease = await this.takeLease(signal, standby);
-      if (!lease) return;
-      try {
-        await this.holding(lease, signal, (refresher, held) => this.keepFresh(refresher, held));
-      } catch (error) {
-        if (!isPassing(error)) throw error;
-        this.context.log.warn({}, `The mirror could not start, and will try again. ${explain(error)}`);
-        await sleep(RESTART_MS, signal);
-      }
-    }
+  run(signal: AbortSignal, standby: boolean): Promise<void> {
+    const sinceMs = Date.now();
+    let isStandby = standby;
+    return this.supervise({
+      signal,
+      open: async (leased) => {
+        // Whoever wins a lease that this process has lost is its equal.
+        isStandby = true;
+        return this.keepingFresh(await this.openTask(leased));
+      },
+      whileHeldElsewhere: async () => {
+        if (!isStandby) await this.refuseRival(sinceMs);
+        return "stand-by";
+      },
+      isFatal: (error) => isLakeError(error, "usage"),
+    });
   }
 
   /** Refreshes once: here, or in the process that runs the mirror. */
@@ -70,25 +68,23 @@ export class QueryRunner {
     throw new LakeError("failed", `${what}: its query is still being read.`, { fix: "Give --timeout more time." });
   }
 
-  /** A live holder is an error, unless this process stands by for it. Undefined once the signal aborts. */
-  async takeLease(signal: AbortSignal | undefined, standby: boolean): Promise<Lease | undefined> {
-    const { catalog } = this.context;
-    for (const deadline = Date.now() + TAKEOVER_MS; !signal?.aborted; await sleep(3 * POLL_MS, signal)) {
-      const lease = await catalog
-        .acquireLease(this.state.leaseName)
-        .catch((error: unknown) => (isPassing(error) ? undefined : Promise.reject(error)));
+  /** For a command that must be alone with the mirror. A live holder is an error. */
+  async takeLease(): Promise<Lease> {
+    for (const sinceMs = Date.now(); ; await sleep(POLL_MS)) {
+      const lease = await this.context.catalog.acquireLease(this.state.leaseName);
       if (lease) return lease;
-      const holder = standby ? undefined : await catalog.leaseHolder(this.state.leaseName).catch(() => undefined);
-      if (holder && ((holder.host === hostname() && holder.pid !== process.pid) || Date.now() > deadline))
-        throw new LakeError(
-          "failed",
-          `The mirror ${this.config.name} is already running, in process ${holder.pid} on ${holder.host}.`,
-          {
-            fix: "Stop that process first.",
-          },
-        );
+      await this.refuseRival(sinceMs);
     }
-    return undefined;
+  }
+
+  private async refuseRival(sinceMs: number): Promise<void> {
+    const holder = await this.context.catalog.leaseHolder(this.state.leaseName).catch(() => undefined);
+    if (holder && ((holder.host === hostname() && holder.pid !== process.pid) || Date.now() > sinceMs + TAKEOVER_MS))
+      throw new LakeError(
+        "failed",
+        `The mirror ${this.config.name} is already running, in process ${holder.pid} on ${holder.host}.`,
+        { fix: "Stop that process first." },
+      );
   }
 
   /** Asks for a refresh, and tells whether one came. `meanwhile` runs each time that none has yet. */
@@ -111,77 +107,67 @@ export class QueryRunner {
     }
   }
 
-  private async refreshHere(signal: AbortSignal, askedAtMs: number): Promise<void> {
-    const lease = await this.context.catalog.acquireLease(this.state.leaseName);
-    if (!lease) {
-      const { error, failedAtMs = 0 } = (await this.state.read("health")) ?? {};
-      if (failedAtMs >= askedAtMs)
+  private refreshHere(signal: AbortSignal, askedAtMs: number): Promise<void> {
+    return this.supervise({
+      signal,
+      open: (leased) => this.openTask(leased),
+      whileHeldElsewhere: async () => {
+        const { error, failedAtMs = 0 } = (await this.state.read("health")) ?? {};
+        if (failedAtMs < askedAtMs) return "done";
         throw new LakeError("failed", `The mirror ${this.config.name} keeps failing. ${error}`);
-      return;
-    }
-    await this.holding(lease, signal, async (refresher, held) => {
-      try {
-        await retry({ attempts: CATCH_UP_ATTEMPTS, when: isPassing, firstDelayMs: 250, signal: held }, () =>
-          refresher.refresh(held),
-        );
-      } catch (error) {
-        if (held.aborted) return;
-        await this.recordFailure(error);
-        throw error;
-      }
+      },
+      isFatal: (error, failures) =>
+        failures >= CATCH_UP_ATTEMPTS || !isLakeError(error, "unavailable", "unknown-outcome"),
     });
   }
 
-  private async recordFailure(error: unknown): Promise<void> {
-    await this.state.updateHealth({ error: explain(error), failedAtMs: Date.now() }).catch(() => undefined);
+  private supervise(work: Omit<Work, "catalog" | "log" | "leaseName" | "title">): Promise<void> {
+    const { catalog, log } = this.context;
+    return supervise({ ...work, catalog, log, leaseName: this.state.leaseName, title: "The refresh" });
   }
 
-  private async holding(
-    lease: Lease,
-    signal: AbortSignal,
-    action: (refresher: Refresher, held: AbortSignal) => Promise<void>,
-  ): Promise<void> {
-    const held = childController(signal, lease.signal);
-    let refresher: Refresher | undefined;
-    try {
-      if (await this.state.hasSlot())
-        throw new LakeError(
-          "usage",
-          `${this.config.places.query}: ${this.config.name} was a mirror of tables, and its slot still holds WAL in the source.`,
-          {
-            fix: `Put its old settings back and run \`lake teardown ${this.config.name} --yes\`, or give the query mirror another name.`,
-          },
-        );
-      await this.state.write("deadline", undefined);
-      // The code that moves rows is loaded only by the process that does so.
-      refresher = new (await import("./refresh.js")).Refresher(this.config, this.context, lease);
-      await action(refresher, held.signal);
-    } finally {
-      held.abort();
-      await refresher?.close();
-      await lease.release();
-    }
+  /** A task that is done after one refresh. */
+  private async openTask({ lease, signal }: Leased): Promise<Task> {
+    const { config, state } = this;
+    if (await state.hasSlot())
+      throw new LakeError(
+        "usage",
+        `${config.places.query}: ${config.name} was a mirror of tables, and its slot still holds WAL in the source.`,
+        {
+          fix: `Put its old settings back and run \`lake teardown ${config.name} --yes\`, or give the query mirror another name.`,
+        },
+      );
+    await state.write("deadline", undefined);
+    // The code that moves rows is loaded only by the process that does so.
+    const refresher = new (await import("./refresh.js")).Refresher(config, this.context, lease);
+    return {
+      step: () => refresher.refresh(signal).then(() => "done"),
+      recordFault: (error) => state.updateHealth({ error: explain(error), failedAtMs: Date.now() }),
+      close: () => refresher.close(),
+    };
   }
 
-  private async keepFresh(refresher: Refresher, signal: AbortSignal): Promise<void> {
+  /** Repeats the refresh on the interval, and at once when a command asks. */
+  private keepingFresh(refresh: Task): Task {
     const { state, config } = this;
-    let [dueAtMs, failures] = [0, 0];
+    let dueAtMs = 0;
     let pausedSinceMs: number | undefined;
-    for (; !signal.aborted; await sleep(POLL_MS, signal)) {
-      try {
+    return {
+      ...refresh,
+      async poll() {
         const paused = await state.read("paused");
         if (paused?.sinceMs !== pausedSinceMs) await state.updateHealth({ pausedSinceMs: paused?.sinceMs });
         pausedSinceMs = paused?.sinceMs;
-        if (paused || (Date.now() < dueAtMs && (failures > 0 || (await state.asks()).length === 0))) continue;
-        await refresher.refresh(signal);
-        [dueAtMs, failures] = [Date.now() + config.refreshIntervalMs, 0];
-      } catch (error) {
-        if (signal.aborted) return;
-        await this.recordFailure(error);
-        if (isLakeError(error, "usage")) throw error;
-        this.context.log.warn({}, `The refresh failed, and will be tried again. ${explain(error)}`);
-        dueAtMs = Date.now() + backoffMs(failures++, 500, LONGEST_RETRY_MS);
-      }
-    }
+        return paused ? "paused" : "ready";
+      },
+      async step() {
+        if (Date.now() < dueAtMs && (await state.asks()).length === 0) return POLL_MS;
+        // One that fails stays due, also if the command that asked for it has given up.
+        dueAtMs = 0;
+        await refresh.step();
+        dueAtMs = Date.now() + config.refreshIntervalMs;
+        return POLL_MS;
+      },
+    };
   }
 }
