@@ -1,29 +1,9 @@
 import { type Decompress, decodeAvro, encodeAvro } from "./avro.js";
-import type { ManifestEntry } from "./manifest.js";
+import type { ManifestEntry, ManifestFile, PartitionSummary } from "./manifest.js";
 import { manifestListSchema, recordType } from "./manifest-schema.js";
 import { asBuffer, compareScalars, encodeScalar, type Scalar } from "./scalar.js";
 import type { PrimitiveType } from "./schema.js";
 import type { FormatVersion, Snapshot } from "./table-metadata.js";
-
-/** The values that one partition field takes within a manifest. */
-export interface PartitionSummary {
-  readonly containsNull: boolean;
-  readonly containsNan: boolean | undefined;
-  readonly lower: Uint8Array | undefined;
-  readonly upper: Uint8Array | undefined;
-}
-
-/** A line of a manifest list. Its counts are left out: format 1 may lack them, and the entries tell them anyway. */
-export interface ManifestFile {
-  readonly path: string;
-  readonly sizeBytes: number;
-  readonly specId: number;
-  readonly content: "data" | "deletes";
-  readonly sequenceNumber: number;
-  readonly addedSnapshotId: bigint;
-  readonly partitions: readonly PartitionSummary[] | undefined;
-  readonly firstRowId: number | undefined;
-}
 
 export interface Manifest {
   readonly file: ManifestFile;

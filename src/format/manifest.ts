@@ -2,7 +2,6 @@ import { LakeError } from "../base/index.js";
 import { type Decompress, decodeAvro, encodeAvro } from "./avro.js";
 import { type DataFile, FILE_CONTENTS, type FieldMetrics } from "./data-file.js";
 import { stringifyJson } from "./json.js";
-import type { ManifestFile } from "./manifest-list.js";
 import { manifestSchema, partitionDecoders, partitionValueToAvro, recordType } from "./manifest-schema.js";
 import { asBuffer, type Scalar } from "./scalar.js";
 import type { PrimitiveType, Schema } from "./schema.js";
@@ -10,6 +9,26 @@ import type { FormatVersion, PartitionSpec } from "./table-metadata.js";
 
 /** In the order of the spec's numbers for them. */
 const STATUSES = ["existing", "added", "deleted"] as const;
+
+/** The values that one partition field takes within a manifest. */
+export interface PartitionSummary {
+  readonly containsNull: boolean;
+  readonly containsNan: boolean | undefined;
+  readonly lower: Uint8Array | undefined;
+  readonly upper: Uint8Array | undefined;
+}
+
+/** A line of a manifest list. Its counts are left out: format 1 may lack them, and the entries tell them anyway. */
+export interface ManifestFile {
+  readonly path: string;
+  readonly sizeBytes: number;
+  readonly specId: number;
+  readonly content: "data" | "deletes";
+  readonly sequenceNumber: number;
+  readonly addedSnapshotId: bigint;
+  readonly partitions: readonly PartitionSummary[] | undefined;
+  readonly firstRowId: number | undefined;
+}
 
 /** A line of a manifest, with all that it inherits from the manifest list filled in. */
 export interface ManifestEntry {

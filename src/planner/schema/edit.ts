@@ -3,6 +3,7 @@ import { shownType } from "../engine/duck-types.js";
 import { errorAt, textAt } from "../syntax/place.js";
 import type { ColumnAction, Name, Position } from "../syntax/statement.js";
 import { spell } from "../syntax/tokens.js";
+import type { EditContext } from "./edit-context.js";
 import {
   allPaths,
   editField,
@@ -14,19 +15,6 @@ import {
   resolvePath,
 } from "./fields.js";
 import { notWidening, widened } from "./widen.js";
-
-export interface EditContext {
-  /** The table's name, for messages. */
-  readonly table: string;
-  readonly schema: Schema;
-  readonly lastColumnId: number;
-  /** The action's DEFAULT, as Iceberg writes a value in JSON. */
-  readonly defaultValue?: unknown;
-  /** Whether rows written before a column was added can take its default from metadata, as in format 3. */
-  readonly initialDefaults: boolean;
-  /** The columns that a mirror fills. */
-  readonly mirroredIds?: readonly (number | undefined)[] | undefined;
-}
 
 export interface Edit {
   readonly schema: Schema;

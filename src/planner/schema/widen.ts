@@ -3,7 +3,7 @@ import { asDecimal, childFields, promotes, type Type, withChildFields } from "..
 import { shownType } from "../engine/duck-types.js";
 import { errorAt, type Place } from "../syntax/place.js";
 import { spell } from "../syntax/tokens.js";
-import type { EditContext } from "./edit.js";
+import type { EditContext } from "./edit-context.js";
 import { editField, type FieldPath, isStruct, pathById, pathName } from "./fields.js";
 
 /** `from` with the primitives of `to`, keeping its field IDs. Undefined unless files of `from` can be read as that. */
