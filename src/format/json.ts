@@ -32,7 +32,7 @@ function endOfString(text: string, start: number): number {
 }
 
 /** Turns the numbers that `JSON.parse` would change into marked strings. */
-function markNumbers(text: string): string {
+function markNumbers(text: string, maxDepth: number): string {
   let marked = "";
   let copied = 0;
   let depth = 0;
@@ -41,7 +41,7 @@ function markNumbers(text: string): string {
     if (code === 0x22) at = endOfString(text, at);
     else if (code === 0x7d || code === 0x5d) depth--;
     else if (code === 0x7b || code === 0x5b) {
-      if (++depth > MAX_JSON_DEPTH) throw new RangeError(`it nests deeper than ${MAX_JSON_DEPTH} levels`);
+      if (++depth > maxDepth) throw new RangeError(`it nests deeper than ${maxDepth} levels`);
     } else if (code === 0x2d || (code >= 0x30 && code <= 0x39)) {
       NUMBER.lastIndex = at;
       if (!NUMBER.test(text)) continue;
@@ -91,9 +91,9 @@ function whyNotJson(text: string, error: unknown): string {
  * Loses no digit: an integer past 2^53 is a bigint, and any other number that a double would respell is an
  * ExactNumber. The engine's own parser does the work, which is several times faster than one written in JavaScript.
  */
-export function parseJson(text: string, what = "The text"): unknown {
+export function parseJson(text: string, what = "The text", maxDepth = MAX_JSON_DEPTH): unknown {
   try {
-    const marked = markNumbers(text);
+    const marked = markNumbers(text, maxDepth);
     const value: unknown = JSON.parse(marked);
     return marked === text ? value : unmark(value);
   } catch (error) {

@@ -1,6 +1,6 @@
-import { stringify } from "lossless-json";
 import { isLakeError, LakeError } from "../../base/index.js";
 import type { Namespace, TableName } from "../../catalog/index.js";
+import { stringifyJson } from "../../format/index.js";
 import type { Context } from "../context.js";
 import { findRelation, label, missingRef, missingRelation, onSessionBranch, type Table } from "../directory.js";
 import type { Engine } from "../engine/engine.js";
@@ -158,7 +158,7 @@ export class Binder {
       throw await missingRelation(transaction, metadataTable ? ownerName : name);
     const { table, source } = await this.rows(owner.table, name, travel);
     const reader = readerFor(this.context, source.label, source.stored);
-    const rows = stringify(await metadataTable.rows(table, source, reader))!;
+    const rows = stringifyJson(await metadataTable.rows(table, source, reader));
     const structure = quoteString(JSON.stringify([metadataTable.columns]));
     return this.add(alias, [...partsOf(owner.table.name), alias], undefined, (relation) =>
       this.engine.run(

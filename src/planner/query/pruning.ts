@@ -1,10 +1,11 @@
-import { parse } from "lossless-json";
 import {
   asDecimal,
   childFields,
+  type ExactNumber,
   type Field,
   holdsLongs,
   type PrimitiveType,
+  parseJson,
   type Scalar,
   type Schema,
 } from "../../format/index.js";
@@ -12,9 +13,15 @@ import type { Comparison, Filter } from "../../reader/index.js";
 import type { Engine } from "../engine/engine.js";
 import type { SqlText } from "../syntax/sql-text.js";
 
-/** The parts of DuckDB's serialized plan that matter here. Numbers are kept as text. */
+/** An integer of 128 bits. */
+interface Halves {
+  readonly upper: number | bigint;
+  readonly lower: number | bigint;
+}
+
+/** The parts of DuckDB's serialized plan that matter here. */
 interface Constant {
-  readonly value?: string | boolean | { readonly upper: string; readonly lower: string };
+  readonly value?: string | boolean | number | bigint | ExactNumber | Halves;
 }
 
 interface TableFilter {
@@ -24,14 +31,14 @@ interface TableFilter {
   readonly values?: readonly Constant[];
   readonly child_filters?: readonly TableFilter[];
   readonly child_filter?: TableFilter;
-  readonly child_idx?: string;
+  readonly child_idx?: number;
   readonly expr?: { readonly type: string; readonly children?: readonly { readonly type: string }[] };
 }
 
 interface Operator {
   readonly children?: readonly Operator[];
   readonly function_data?: { readonly schema?: string };
-  readonly table_filters?: { readonly filters?: readonly { readonly key: string; readonly value: TableFilter }[] };
+  readonly table_filters?: { readonly filters?: readonly { readonly key: number; readonly value: TableFilter }[] };
 }
 
 const EVERY_ROW: Filter = { kind: "and", filters: [] };
@@ -45,6 +52,8 @@ const COMPARISONS = new Map<string | undefined, Comparison>([
   ["COMPARE_GREATERTHANOREQUALTO", ">="],
 ]);
 
+/** DuckDB nests expressions up to 1,000 deep, and each takes two levels of JSON. */
+const MAX_PLAN_DEPTH = 2500;
 /** These would draw conclusions from the stand-in tables being empty. */
 const MISLED_OPTIMIZERS = "statistics_propagation,late_materialization,row_group_pruner";
 /** Years 1 to 9999. Beyond them lie DuckDB's infinities, which no partition transform takes. */
@@ -57,7 +66,10 @@ function scalarOf(type: PrimitiveType, { value }: Constant): Scalar | undefined 
   if (type === "int" || type === "float" || type === "double") return Number(value);
   if (type === "date") return Number(value) >= FIRST_DAY && Number(value) <= LAST_DAY ? Number(value) : undefined;
   if (type !== "uuid" && !asDecimal(type) && (!holdsLongs(type) || type.endsWith("_ns"))) return undefined;
-  const integer = typeof value === "string" ? BigInt(value) : (BigInt(value.upper) << 64n) + BigInt(value.lower);
+  const integer =
+    typeof value === "object" && "upper" in value
+      ? (BigInt(value.upper) << 64n) + BigInt(value.lower)
+      : BigInt(String(value));
   if (type === "uuid")
     return (integer + (1n << 127n))
       .toString(16)
@@ -76,7 +88,7 @@ function convert(filter: TableFilter, field: Field | undefined): Filter {
     return { kind: kind === "CONJUNCTION_AND" ? "and" : "or", filters };
   }
   if (kind === "OPTIONAL_FILTER" && child) return convert(child, field);
-  if (kind === "STRUCT_EXTRACT") return convert(child!, childFields(field.type)[Number(filter.child_idx)]);
+  if (kind === "STRUCT_EXTRACT") return convert(child!, childFields(field.type)[filter.child_idx ?? -1]);
   const { id: fieldId, type } = field;
   if (typeof type !== "string") return EVERY_ROW;
   const test = expr?.children?.[0]?.type === "BOUND_REF" ? expr.type.replace("OPERATOR_", "") : kind;
@@ -101,7 +113,7 @@ async function optimizedPlan(engine: Engine, query: SqlText): Promise<Operator[]
   );
   await engine.run("RESET disabled_optimizers");
   try {
-    const { plans = [] } = parse(rows[0]![0]!, null, (digits) => digits) as { plans?: Operator[] };
+    const { plans = [] } = parseJson(rows[0]![0]!, "A plan", MAX_PLAN_DEPTH) as { plans?: Operator[] };
     return plans.flatMap(operators);
   } catch {
     // A plan with NaN in it is not JSON. Its query reads every file.
@@ -126,7 +138,7 @@ export async function neededRows(
       .map(
         ({ table_filters }): Filter => ({
           kind: "and",
-          filters: (table_filters?.filters ?? []).map(({ key, value }) => convert(value, fields[Number(key)])),
+          filters: (table_filters?.filters ?? []).map(({ key, value }) => convert(value, fields[key])),
         }),
       );
     needed.set(home, filters.length > 1 ? { kind: "or", filters } : (filters[0] ?? EVERY_ROW));
