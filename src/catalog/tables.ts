@@ -4,7 +4,6 @@ import {
   asNextFile,
   checkSchema,
   creationUpdates,
-  FIRST_PARTITION_FIELD_ID,
   type FormatVersion,
   stringifyTableMetadata,
   type TableMetadata,
@@ -163,12 +162,7 @@ export class Tables {
       location,
       formatVersion,
       schema: { ...fresh, "identifier-field-ids": schema["identifier-field-ids"]?.map((id) => newIds.get(id)!) },
-      spec: spec && {
-        fields: spec.fields.map((field, index) => ({
-          ...renumbered(field),
-          "field-id": FIRST_PARTITION_FIELD_ID + index,
-        })),
-      },
+      spec: spec && { fields: spec.fields.map(({ "field-id": _, ...field }) => renumbered(field)) },
       sortOrder: sortOrder && { fields: sortOrder.fields.map(renumbered) },
       properties: withoutReserved(withoutProperties(properties, ["format-version"]), author),
     });

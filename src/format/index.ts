@@ -7,6 +7,7 @@ export * from "./manifest.js";
 export * from "./manifest-list.js";
 export * from "./metadata-json.js";
 export * from "./name-mapping.js";
+export * from "./partition-fields.js";
 export * from "./requirements.js";
 export * from "./reserved-fields.js";
 export * from "./row-set.js";

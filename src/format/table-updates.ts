@@ -1,5 +1,6 @@
 import { sameJson } from "./json.js";
 import { Numbered } from "./numbered.js";
+import { numberPartitionFields } from "./partition-fields.js";
 import type { Schema } from "./schema.js";
 import { highestFieldId } from "./schema-tree.js";
 import { addSnapshot, removeRef, removeSnapshots, setRef, snapshotLogAfter } from "./snapshot-updates.js";
@@ -196,17 +197,11 @@ class TableEditor {
     return { "format-version": version as FormatVersion, ...rowIds };
   }
 
-  /** A field without an ID gets the one that it had in an earlier spec, or a new one. */
   private addSpec(spec: NewPartitionSpec): Partial<TableMetadata> {
-    const earlier = this.specs.items.flatMap((each) => each.fields);
-    let lastId = spec.fields.reduce(
-      (id, field) => Math.max(id, field["field-id"] ?? 0),
-      this.table["last-partition-id"],
+    const { fields, lastId } = numberPartitionFields(
+      { ...this.table, "partition-specs": this.specs.items },
+      spec.fields,
     );
-    const fields = spec.fields.map((field) => {
-      const twin = earlier.find((old) => old["source-id"] === field["source-id"] && old.transform === field.transform);
-      return { ...field, "field-id": field["field-id"] ?? twin?.["field-id"] ?? ++lastId };
-    });
     this.specs.add({ ...spec, fields }, spec["spec-id"]);
     return { "last-partition-id": lastId };
   }

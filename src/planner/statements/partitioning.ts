@@ -7,6 +7,7 @@ import {
   type PartitionField,
   partitionFieldName,
   type Schema,
+  sameTerm,
   type TableMetadata,
 } from "../../format/index.js";
 import { shownType } from "../engine/duck-types.js";
@@ -47,27 +48,14 @@ export function partitionField(
   };
 }
 
-function isSame(a: NewField, b: NewField): boolean {
-  return a["source-id"] === b["source-id"] && a.transform === b.transform;
-}
-
 export function specChange(metadata: TableMetadata, fields: readonly NewField[]): Amendment {
-  const known = metadata["partition-specs"].flatMap((spec) => spec.fields);
-  let lastId = metadata["last-partition-id"];
-  // A field that comes back keeps its ID, as the spec asks.
-  const numbered = fields.map(
-    (field): PartitionField => ({
-      ...field,
-      "field-id": known.find((old) => isSame(old, field))?.["field-id"] ?? ++lastId,
-    }),
-  );
   return {
     requirements: [
       { type: "assert-default-spec-id", "default-spec-id": metadata["default-spec-id"] },
       { type: "assert-last-assigned-partition-id", "last-assigned-partition-id": metadata["last-partition-id"] },
     ],
     updates: [
-      { action: "add-spec", spec: { fields: numbered } },
+      { action: "add-spec", spec: { fields } },
       { action: "set-default-spec", "spec-id": LAST_ADDED },
     ],
   };
@@ -81,7 +69,7 @@ export function addPartitionField(
 ): { amendment: Amendment; term: string } {
   const [schema, { fields }] = [currentSchema(metadata), defaultSpec(metadata)];
   const field = partitionField(table, schema, term, name);
-  if (fields.some((old) => isSame(old, field)))
+  if (fields.some((old) => sameTerm(old, field)))
     throw errorAt(term.place, "already-exists", `${table} is already partitioned by ${termOf(schema, field)}.`);
   return { amendment: specChange(metadata, [...fields, field]), term: termOf(schema, field) };
 }
@@ -96,7 +84,7 @@ export function dropPartitionField(
   const byName =
     term.transform === "identity" ? fields.find(({ name }) => name === term.column.parts.join(".")) : undefined;
   const wanted = byName ?? partitionField(table, schema, term);
-  const field = fields.find((each) => isSame(each, wanted));
+  const field = fields.find((each) => sameTerm(each, wanted));
   if (!field) {
     const fix =
       fields.length > 0 ? `It is partitioned by ${fields.map((each) => termOf(schema, each)).join(", ")}.` : undefined;
