@@ -29,7 +29,15 @@ export {
   masterSchema,
   successorsOf,
 } from "./rules/versions.js";
-export { describeChange, movedItems, type SchemaChange, type Successor, schemaChanges } from "./schema-changes.js";
+export {
+  changeJson,
+  columnJson,
+  describeChange,
+  movedItems,
+  type SchemaChange,
+  type Successor,
+  schemaChanges,
+} from "./schema-changes.js";
 export * from "./state-kind.js";
 export { NotOwnerError, type Owner, readOwner } from "./store/place.js";
 export { writeOptionsOf } from "./write-options.js";

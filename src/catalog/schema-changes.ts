@@ -129,3 +129,20 @@ export function describeChange(change: SchemaChange): string {
       return `Making ${name} optional`;
   }
 }
+
+/** A column as `add_column` and `add_table` show it. */
+export function columnJson({ type, required }: Field, column: string): object {
+  return { column, type: typeName(type), not_null: required };
+}
+
+/** A change as `_lake.schema_changes` and webhooks show it. */
+export function changeJson(change: SchemaChange): { readonly kind: string; readonly [member: string]: unknown } {
+  const { kind, field, path } = change;
+  const column = path.join(".");
+  if (!("was" in change)) return { kind: `${kind}_column`, ...columnJson(field, column) };
+  if (kind === "rename") return { kind: "rename_column", column, from: change.was.name, to: field.name };
+  if (kind === "move") return { kind: "move_column", column };
+  if (kind === "widen" || kind === "retype")
+    return { kind: "change_type", column, from: typeName(change.was.type), to: typeName(field.type) };
+  return { kind: "change_not_null", column, from: change.was.required, to: field.required };
+}

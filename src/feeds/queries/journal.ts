@@ -1,5 +1,12 @@
-import { type Catalog, displayName, type SchemaChange, schemaChanges, type TableChange } from "../../catalog/index.js";
-import { currentSchema, type Field, typeName } from "../../format/index.js";
+import {
+  type Catalog,
+  changeJson,
+  columnJson,
+  displayName,
+  schemaChanges,
+  type TableChange,
+} from "../../catalog/index.js";
+import { currentSchema, type Field } from "../../format/index.js";
 import {
   appendTo,
   COMMITS,
@@ -14,30 +21,17 @@ import type { Evolution } from "../tables/evolution.js";
 
 type Change = RecordedChange["change"];
 
-function columnFacts({ name, type, required }: Field): object {
-  return { column: name, type: typeName(type), not_null: required };
-}
-
-function changeFacts(change: SchemaChange): Change {
-  const { kind, field } = change;
-  const column = field.name;
-  if (!("was" in change)) return { kind: `${kind}_column`, ...columnFacts(field) };
-  if (kind === "move" || kind === "rename") return { kind: `${kind}_column`, column };
-  if (kind === "widen" || kind === "retype")
-    return { kind: "change_type", column, from: typeName(change.was.type), to: typeName(field.type) };
-  return { kind: "change_not_null", column, from: change.was.required, to: field.required };
-}
-
 /** In the words that a mirror of tables uses, but with the lake's types. */
 function changesOf({ target, fields, successors }: Evolution, key: readonly number[]): Change[] {
   const keyNames = (ids: readonly number[], among: readonly Field[]): string[] | null =>
     ids.length > 0 ? ids.flatMap((id) => among.find((field) => field.id === id)?.name ?? []) : null;
   const to = keyNames(key, fields);
-  if (!target.table?.model.mirror) return [{ kind: "add_table", columns: fields.map(columnFacts), key: to }];
+  if (!target.table?.model.mirror)
+    return [{ kind: "add_table", columns: fields.map((field) => columnJson(field, field.name)), key: to }];
   const before = currentSchema(target.table.metadata);
   const from = keyNames(target.table.model.mirror.key, before.fields);
   return [
-    ...schemaChanges(before, { type: "struct", fields }, successors).map(changeFacts),
+    ...schemaChanges(before, { type: "struct", fields }, successors).map(changeJson),
     ...(JSON.stringify(from) === JSON.stringify(to) ? [] : [{ kind: "change_key", from, to }]),
   ];
 }

@@ -1,4 +1,4 @@
-import { displayName, type SchemaChange, type StoredTable, schemaChanges } from "../../catalog/index.js";
+import { changeJson, displayName, type SchemaChange, type StoredTable, schemaChanges } from "../../catalog/index.js";
 import { type Field, sameJson, scalarFromJson, typeName } from "../../format/index.js";
 import { keyFields, type Layout } from "../layout.js";
 import { valueText } from "../values.js";
@@ -42,15 +42,10 @@ export function layoutFacts(layout: Layout, withheld: readonly number[]): object
   return { mirror: layout.mirror ?? null, key: keyNames(layout), columns };
 }
 
+/** Events call a column `required`, as Iceberg does. */
 function changeFacts(change: SchemaChange): object {
-  const { kind, field, path } = change;
-  const column = path.join(".");
-  if (!("was" in change)) return { kind: `${kind}_column`, column, type: typeName(field.type) };
-  if (kind === "rename") return { kind: "rename_column", column, from: change.was.name, to: field.name };
-  if (kind === "move") return { kind: "move_column", column };
-  if (kind === "widen" || kind === "retype")
-    return { kind: "change_type", column, from: typeName(change.was.type), to: typeName(field.type) };
-  return { kind: "change_required", column, from: change.was.required, to: field.required };
+  const json = changeJson(change);
+  return json.kind === "change_not_null" ? { ...json, kind: "change_required" } : json;
 }
 
 /** What lies between two layouts of a table, for `schema.changed`. */
