@@ -9,6 +9,7 @@ export { writePaths } from "./locations.js";
 export { PROJECTIONS_FOLDER } from "./lookup.js";
 export { DamagedError, fileNumber, needsJournal } from "./metadata-files.js";
 export * from "./model.js";
+export * from "./name-resolution.js";
 export {
   callOn,
   displayName,

@@ -35,8 +35,8 @@ export interface Mirror {
   status(): Promise<MirrorStatus>;
   examine(): Promise<Examination>;
   destinations(): Promise<Destinations>;
-  /** Those of its tables that this name, with or without its schema, can mean. */
-  tables(name?: string): Promise<string[]>;
+  /** Each with its schema. */
+  tables(): Promise<string[]>;
   /** It and `verify` take names from `tables`, and none for all. With nothing running the mirror, it copies here. */
   resync(tables: readonly string[], signal: AbortSignal): Promise<"requested" | "done">;
   verify(tables: readonly string[], signal: AbortSignal): Promise<Verification[]>;
@@ -55,7 +55,7 @@ export function tableMirror(config: MirrorConfig, context: MirrorContext): Mirro
     status: () => mirrorStatus(config, context),
     examine: () => examineSource(config, context),
     destinations: () => mirrorDestinations(config, context),
-    tables: (name) => mirroredTables(config, context, name),
+    tables: () => mirroredTables(config, context),
     resync: (tables, signal) => requestResync(config, context, tables, signal),
     verify: (tables, signal) => verifyMirror(config, context, tables, signal),
     pause: (signal) => pauseMirror(config, context, signal),

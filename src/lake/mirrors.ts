@@ -1,4 +1,5 @@
 import { LakeError, suggestion } from "../base/index.js";
+import { findTable, nameParts, nearestTable, placeName } from "../catalog/index.js";
 import type { QueryConfig } from "../feeds/index.js";
 import type { MirrorConfig, MirrorContext } from "../mirror/index.js";
 import type { LakeConfig } from "./config/load.js";
@@ -107,25 +108,16 @@ export function someMirrorsOf(lake: Lake, names: readonly string[] = []): Mirror
 export async function tablesByMirror(lake: Lake, names: readonly string[]): Promise<Map<Mirror, string[]>> {
   const mirrors = someMirrorsOf(lake);
   if (names.length === 0) return new Map(mirrors.map((mirror) => [mirror, []]));
-  const matching = async (name?: string): Promise<{ mirror: Mirror; table: string }[]> => {
-    const lists = await Promise.all(mirrors.map((mirror) => mirror.tables(name)));
-    return mirrors.flatMap((mirror, i) => lists[i]!.map((table) => ({ mirror, table })));
-  };
+  const lists = await Promise.all(
+    mirrors.map(async (mirror) => (await mirror.tables()).map((table) => ({ mirror, table }))),
+  );
+  const known = lists.flat().map((each) => ({ ...each, name: placeName([], nameParts(each.table) ?? [each.table]) }));
   const chosen = new Map<Mirror, string[]>();
   for (const name of new Set(names)) {
-    const exact = await matching(name);
-    const inAnyCase = ({ table }: { table: string }): boolean =>
-      [table, table.replace(/^.*?\./, "")].some((each) => each.toLowerCase() === name.toLowerCase());
-    const [match, ...others] = exact.length > 0 ? exact : (await matching()).filter(inAnyCase);
-    if (!match) {
-      const known = (await matching()).map(({ table }) => (name.includes(".") ? table : table.replace(/^.*?\./, "")));
+    const match = findTable(name, known);
+    if (!match)
       throw new LakeError("usage", `No mirror has a table ${name}.`, {
-        fix: suggestion(name, known) ?? "`lake status --json` lists the mirrored tables.",
-      });
-    }
-    if (others.length > 0)
-      throw new LakeError("usage", `Several tables are called ${name}.`, {
-        fix: `Name one of ${[match, ...others].map(({ table }) => table).join(", ")}.`,
+        fix: nearestTable(name, known) ?? "`lake status --json` lists the mirrored tables.",
       });
     chosen.set(match.mirror, [...new Set(chosen.get(match.mirror)).add(match.table)]);
   }

@@ -67,10 +67,7 @@ export function queryMirror(config: QueryConfig, context: MirrorContext): Mirror
       changes: [],
     }),
     destinations: async () => ({ tables: [displayName((await mirror.condition()).table)], isNew: false }),
-    async tables(name) {
-      const { table } = await mirror.condition();
-      return name === undefined || name === table.name || name === displayName(table) ? [displayName(table)] : [];
-    },
+    tables: async () => [displayName((await mirror.condition()).table)],
     resync: (_, signal) => runner.resync(signal),
     verify: async (_, signal) => [await mirror.verify(signal)],
     pause: (signal) => pauseMirror(config, context, signal),

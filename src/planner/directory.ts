@@ -4,16 +4,17 @@ import {
   callOn,
   type Namespace,
   type Projection,
+  placeName,
   projectTable,
   type ResolvedTable,
+  resolveName,
   type StoredTable,
-  SYSTEM_NAMESPACE,
+  spelledAs,
   suffixOf,
   type TableName,
 } from "../catalog/index.js";
 import { MAIN_BRANCH } from "../format/index.js";
 import type { Context } from "./context.js";
-import { named } from "./schema/fields.js";
 import { errorAt, type Place } from "./syntax/place.js";
 import type { Name } from "./syntax/statement.js";
 import { quoteName, spell } from "./syntax/tokens.js";
@@ -22,10 +23,6 @@ import type { Amendment, Redo, Transaction, View } from "./transaction.js";
 export type Table = ResolvedTable;
 export type Relation =
   { readonly kind: "table"; readonly table: Table } | { readonly kind: "view"; readonly view: View };
-
-const DEFAULT_NAMESPACE: Namespace = ["public"];
-/** What engines call the catalog in Lake's instructions, and so what people put before a name. */
-const CATALOG_NAME = "lake";
 
 export function label({ namespace, name }: TableName): string {
   return spell(...namespace, name);
@@ -68,28 +65,12 @@ export function onRef(stored: StoredTable, ref: string): Table {
   return { name: stored.name, projection: { kind: "table" }, metadata: stored.metadata, stored };
 }
 
-/** A bare name means the one so named; those in `home`, and then those that are not Lake's own, come first. */
 function pick<T extends { readonly name: TableName }>(
   entries: readonly T[],
   name: Name,
   home?: Namespace,
 ): T | undefined {
-  const written = name.parts.slice(0, -1);
-  const within = (namespace: Namespace, some: readonly T[]): T[] =>
-    named(some, namespace.join("."), (entry) => entry.name.namespace.join("."));
-  const called = (some: readonly T[]): T[] => named(some, name.parts.at(-1)!, (entry) => entry.name.name);
-  const choices =
-    written.length > 0
-      ? [
-          within(written, entries),
-          written[0] === CATALOG_NAME && written.length > 1 ? within(written.slice(1), entries) : [],
-        ]
-      : [
-          home ? within(home, entries) : [],
-          entries.filter((entry) => entry.name.namespace[0] !== SYSTEM_NAMESPACE),
-          entries,
-        ];
-  const found = choices.map(called).find((some) => some.length > 0) ?? [];
+  const found = resolveName(entries, name.parts, home);
   if (found.length < 2) return found[0];
   const labels = found.map((entry) => label(entry.name));
   throw errorAt(
@@ -249,7 +230,7 @@ export async function holderOf(
 ): Promise<Relation | undefined> {
   const isIt = (entry: { name: TableName }): boolean =>
     label(entry.name).toLowerCase() === label({ namespace, name }).toLowerCase();
-  const [table] = named((await transaction.tables()).filter(isIt), name, (entry) => entry.name.name);
+  const [table] = spelledAs((await transaction.tables()).filter(isIt), name, (entry) => entry.name.name);
   if (table) return { kind: "table", table: onRef(await transaction.load(table), MAIN_BRANCH) };
   const view = (await transaction.views()).find(isIt);
   return view && { kind: "view", view: await transaction.loadView(view.name) };
@@ -261,7 +242,7 @@ export async function resolveNamespace(
   mayLack: boolean,
 ): Promise<Namespace | undefined> {
   const all = await transaction.namespaces();
-  const [found] = named(all, name.parts.join("."), (namespace) => namespace.join("."));
+  const [found] = spelledAs(all, name.parts.join("."), (namespace) => namespace.join("."));
   if (found || mayLack) return found;
   const written = spell(...name.parts);
   throw errorAt(
@@ -275,13 +256,6 @@ export async function resolveNamespace(
   );
 }
 
-/** Where a new table or view goes: under the spelling that its namespace already has, or else in `home`. */
-export async function newName(transaction: Transaction, { parts }: Name, home = DEFAULT_NAMESPACE): Promise<TableName> {
-  const namespaces = await transaction.namespaces();
-  const known = (namespace: Namespace): Namespace | undefined =>
-    named(namespaces, namespace.join("."), (each) => each.join("."))[0];
-  const written = parts.length > 1 ? parts.slice(0, -1) : home;
-  const unprefixed =
-    written.length > 1 && written[0] === CATALOG_NAME && !known([CATALOG_NAME]) ? written.slice(1) : written;
-  return { namespace: known(unprefixed) ?? unprefixed, name: parts.at(-1)! };
+export async function newName(transaction: Transaction, { parts }: Name, home?: Namespace): Promise<TableName> {
+  return placeName(await transaction.namespaces(), parts, home);
 }

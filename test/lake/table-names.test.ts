@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { chooseTable } from "../../src/lake/index.js";
+import { chooseTable, tableToFill } from "../../src/lake/table-names.js";
 
 const tables = [
   ["public", "orders"],
@@ -19,10 +19,23 @@ test.each([
   [`"it's"`, "it's"],
   ['crm."A.b"', "a.b"],
   ["crm.a.b", "a.b"],
+  ["a.b", "a.b"],
+  ["crm.`a.b`", "a.b"],
+  ["lake.public.orders", "orders"],
 ])("the argument %s means the table %s", (argument, name) => {
   expect(chooseTable(argument, tables).name.name).toBe(name);
 });
 
 test("a name that fits two tables but for its case is refused", () => {
   expect(() => chooseTable("USERS", tables)).toThrow("Several tables are called USERS");
+});
+
+test.each([
+  ["Orders", "public", "orders"],
+  ["PUBLIC.ORDERS", "public", "orders"],
+  ["Users", "public", "Users"],
+  ["CRM.Leads", "crm", "Leads"],
+  ["fresh", "public", "fresh"],
+])("a load into %s goes to %s.%s", (argument, namespace, name) => {
+  expect(tableToFill(argument, tables)).toEqual({ namespace: [namespace], name });
 });

@@ -233,7 +233,9 @@ export class TestMirror {
   }
 
   async #mirrored(tables: readonly string[]): Promise<string[]> {
-    const names = (await Promise.all(tables.map((name) => mirroredTables(this.config, this.context, name)))).flat();
+    const names = (await mirroredTables(this.config, this.context)).filter((each) =>
+      tables.some((name) => each === name || each.endsWith(`.${name}`)),
+    );
     expect(names, "mirrored tables of those names").toHaveLength(tables.length);
     return names;
   }

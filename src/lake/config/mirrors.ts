@@ -1,10 +1,9 @@
 import { availableParallelism } from "node:os";
 import { z } from "zod";
 import { isLakeError, parseBytes, parseDurationMs } from "../../base/index.js";
-import type { TableName } from "../../catalog/index.js";
+import { DEFAULT_NAMESPACE, nameParts, type TableName } from "../../catalog/index.js";
 import type { Lookback } from "../../feeds/index.js";
 import { parseUrl } from "../../postgres/index.js";
-import { nameParts } from "../table-names.js";
 import { jsonSchemaOf, writtenAs } from "./forms.js";
 import { tableSchema } from "./tables.js";
 import { duration, entryName, flag, integer, list, named, oneOf, parsed, size, text, wording } from "./values.js";
@@ -83,7 +82,7 @@ const tableMirrorSchema = z
 
 function tableName(value: string): TableName | undefined {
   const parts = nameParts(value);
-  return parts && { namespace: parts.length > 1 ? parts.slice(0, -1) : ["public"], name: parts.at(-1)! };
+  return parts && { namespace: parts.length > 1 ? parts.slice(0, -1) : DEFAULT_NAMESPACE, name: parts.at(-1)! };
 }
 
 function lookback(value: string): Lookback | undefined {

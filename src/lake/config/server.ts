@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { nameParts } from "../../catalog/index.js";
 import { asksForCredentials, isLoopback, isPrivateChannel, ROLES, type ServerConfig } from "../../rest-api/index.js";
 import type { S3Config } from "../../storage/index.js";
 import {
@@ -18,12 +19,9 @@ import {
 
 export const DEFAULT_PORT = 8181;
 
-/** `crm.eu` is a nested namespace, and `"a.b"` in double quotes is one level. */
+/** `crm.eu` is a nested namespace, and `"a.b"` in double quotes is one level. A star is no pattern here. */
 function namespaceLevels(name: string): string[] | undefined {
-  const level = /"(?:[^"]|"")+"|[^".*]+/g;
-  const levels = name.match(level);
-  if (levels?.join(".") !== name) return undefined;
-  return levels.map((each) => (each.startsWith('"') ? each.slice(1, -1).replaceAll('""', '"') : each));
+  return name.replace(/"[^"]*"/g, "").includes("*") ? undefined : nameParts(name);
 }
 
 const grant = {

@@ -13,11 +13,9 @@ export interface Request {
 
 export type Answer = { readonly verifications: Verification[] } | { readonly error: string };
 
-export async function mirroredTables(config: MirrorConfig, context: MirrorContext, name?: string): Promise<string[]> {
-  const names = (await new MirrorState(context.catalog, config.name).tables()).map((record) => record.name);
-  const means = (table: (typeof names)[number]): boolean =>
-    name === undefined || [sourceName(table), `${table.schema}.${table.name}`, table.name].includes(name);
-  return names.filter(means).map(sourceName).sort();
+export async function mirroredTables(config: MirrorConfig, context: MirrorContext): Promise<string[]> {
+  const records = await new MirrorState(context.catalog, config.name).tables();
+  return records.map(({ name }) => sourceName(name)).sort();
 }
 
 async function submit(

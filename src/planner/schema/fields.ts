@@ -1,4 +1,5 @@
 import { suggestion } from "../../base/index.js";
+import { spelledAs } from "../../catalog/index.js";
 import { childFields, type Field, type Type, withChildFields } from "../../format/index.js";
 import { errorAt } from "../syntax/place.js";
 import type { Name } from "../syntax/statement.js";
@@ -24,23 +25,17 @@ export function pathName(path: FieldPath): string {
   return spell(...path.map((field) => field.name));
 }
 
-/** The items of this spelling, or failing that, those that differ from it only in case. */
-export function named<T>(items: readonly T[], name: string, nameOf: (item: T) => string): T[] {
-  const exact = items.filter((item) => nameOf(item) === name);
-  return exact.length > 0 ? exact : items.filter((item) => nameOf(item).toLowerCase() === name.toLowerCase());
-}
-
 /** As far as the name leads. `points.x` may stand for `points.element.x`, and likewise for a map's `value`. */
 function follow(root: Type, parts: readonly string[]): { path: Field[]; missing: string | undefined } {
   const path: Field[] = [];
   for (const part of parts) {
     let members = childFields(path.at(-1)?.type ?? root);
     const inner = path.length > 0 && !isStruct(path.at(-1)!.type) ? members.at(-1) : undefined;
-    if (inner && isStruct(inner.type) && named(members, part, (field) => field.name).length === 0) {
+    if (inner && isStruct(inner.type) && spelledAs(members, part, (field) => field.name).length === 0) {
       path.push(inner);
       members = childFields(inner.type);
     }
-    const found = named(members, part, (field) => field.name);
+    const found = spelledAs(members, part, (field) => field.name);
     if (found.length !== 1) return { path, missing: part };
     path.push(found[0]!);
   }

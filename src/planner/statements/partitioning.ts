@@ -4,7 +4,6 @@ import {
   defaultSpec,
   LAST_ADDED,
   type NewPartitionSpec,
-  type PartitionField,
   partitionFieldName,
   type Schema,
   sameTerm,

@@ -1,4 +1,5 @@
 import { isLakeError, suggestion } from "../../base/index.js";
+import { nameParts } from "../../catalog/index.js";
 import { parseAlter, parseComment } from "./alter.js";
 import { parseCreate } from "./create.js";
 import { Cursor } from "./cursor.js";
@@ -125,14 +126,7 @@ export function parseStatements(source: string): Statement[] {
 
 /** A table's name from an argument: SQL's spelling if it is one, as in `sales."a.b"`, and otherwise plain text. */
 export function parseName(text: string, place: Place = { source: text, offset: 0, length: text.length }): Name {
-  try {
-    const cursor = new Cursor(tokenize(text));
-    const { parts } = cursor.name("a name");
-    if (cursor.peek().kind === "end") return { parts, place };
-  } catch (error) {
-    if (!isLakeError(error)) throw error;
-  }
-  return { parts: text.split("."), place };
+  return { parts: nameParts(text) ?? text.split("."), place };
 }
 
 /** Whether a prompt has enough to run: the text ends in a semicolon that no quote or comment holds. */
