@@ -36,13 +36,15 @@ export type Durability =
 
 const { object, listOf, mapOf, natural, oneOf, text } = shape;
 
+export const readTableName: shape.Shape<TableName> = object({ namespace: listOf(text), name: text });
+
 export const readContents: shape.Shape<CatalogContents> = object({
   namespaces: listOf(object({ namespace: listOf(text), properties: mapOf(text) })),
   entries: listOf(
     object(
       {
         kind: oneOf("table", "view"),
-        name: object({ namespace: listOf(text), name: text }),
+        name: readTableName,
         uuid: text,
         metadataLocation: text,
         folders: listOf(text),

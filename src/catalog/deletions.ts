@@ -1,13 +1,11 @@
 import { isLakeError, LakeError, mapConcurrently } from "../base/index.js";
-import type { Snapshot } from "../format/index.js";
+import { type Snapshot, shape } from "../format/index.js";
 import { READS_AT_ONCE, readManifest, readManifestList, tableReader } from "../reader/index.js";
 import type { Storage } from "../storage/index.js";
-import type { StateChange } from "./commit.js";
 import { isInside } from "./locations.js";
 import { displayName, type TableName } from "./names.js";
+import { StateKind } from "./state-kind.js";
 import type { Sql } from "./store/database.js";
-
-const FORMAT = 1;
 
 /**
  * What clean-up has deleted from one table's folders. It stores this before it deletes, and then looks at the table once
@@ -24,16 +22,10 @@ export function deletionsKey(uuid: string): string {
   return `deletions/${uuid}`;
 }
 
-export function deletionsChange(uuid: string, deletions: Deletions): StateChange {
-  return { key: deletionsKey(uuid), value: JSON.stringify({ format: FORMAT, ...deletions }) };
-}
-
-export function parseDeletions(row: string): Deletions {
-  const { format, pending, newest } = JSON.parse(row) as Deletions & { format: number };
-  if (format === FORMAT) return { pending, newest };
-  const message = `The record of deleted files has format ${format}, which this release cannot read`;
-  throw new LakeError("failed", message, { fix: "Upgrade Lake." });
-}
+export const DELETIONS: StateKind<Deletions> = new StateKind(
+  1,
+  shape.object({ pending: shape.listOf(shape.text), newest: shape.text }),
+);
 
 /** The rows of those tables that have one, by key. */
 export async function readDeletions(sql: Sql, uuids: readonly string[]): Promise<Map<string, string>> {

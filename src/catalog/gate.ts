@@ -1,6 +1,6 @@
 import { backoffMs, isLakeError, LakeError, mapConcurrently, retry, sleep } from "../base/index.js";
 import type { Commit, CommitResult } from "./commit.js";
-import { type Addition, checkFilesKept, deletionsKey, parseDeletions, readDeletions } from "./deletions.js";
+import { type Addition, checkFilesKept, DELETIONS, deletionsKey, readDeletions } from "./deletions.js";
 import { storedTable } from "./lookup.js";
 import { FILES_AT_ONCE, outdatedFiles } from "./metadata-files.js";
 import { callOn, displayName, nameKey } from "./names.js";
@@ -120,7 +120,12 @@ export class Gate {
       const row = rows.get(deletionsKey(table.entry.uuid));
       if (row === undefined) return;
       const folders = [table.file.metadata.location, writeOptionsOf(storedTable(table)).folder];
-      await checkFilesKept(files.storage, { name: table.entry.name, folders }, addition, parseDeletions(row));
+      await checkFilesKept(
+        files.storage,
+        { name: table.entry.name, folders },
+        addition,
+        DELETIONS.parse({ key: deletionsKey(table.entry.uuid), value: row }),
+      );
     });
     return async (sql) => {
       const now = await readDeletions(sql, uuids);

@@ -4,7 +4,7 @@ export * from "./catalog.js";
 export * from "./commit.js";
 export * from "./compatibility.js";
 export * from "./contents.js";
-export { deletionsChange, deletionsKey, parseDeletions } from "./deletions.js";
+export { DELETIONS, deletionsKey } from "./deletions.js";
 export { writePaths } from "./locations.js";
 export { PROJECTIONS_FOLDER } from "./lookup.js";
 export { DamagedError, fileNumber, needsJournal } from "./metadata-files.js";

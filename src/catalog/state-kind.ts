@@ -13,7 +13,7 @@ export interface StateStore {
 /** A row that only a later release can read. */
 export class NewerFormatError extends LakeError {
   constructor(key: string) {
-    super("failed", `The catalog's row ${key} was last written by a newer Lake.`, { fix: "Upgrade Lake." });
+    super("failed", `The catalog's row ${key} was written by a later release of Lake.`, { fix: "Upgrade Lake." });
   }
 }
 

@@ -30,6 +30,11 @@ export const boolean: Shape<boolean> = (value, path) => {
   return value;
 };
 
+export const number: Shape<number> = (value, path) => {
+  if (typeof value !== "number") throw mismatch(path, "a number", value);
+  return value;
+};
+
 export function integer(least: number, most: number): Shape<number> {
   return (value, path) => {
     if (typeof value === "number" && Number.isInteger(value) && value >= least && value <= most) return value;

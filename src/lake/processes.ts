@@ -1,13 +1,12 @@
-import type { Catalog, StateChange } from "../catalog/index.js";
+import { type Catalog, NewerFormatError, type StateChange, StateKind, stateRemoval } from "../catalog/index.js";
+import { shape } from "../format/index.js";
 import type { LakeProblem } from "../rest-api/index.js";
 import type { Fingerprint } from "./config/fingerprint.js";
 
-export const PROCESS_FORMAT = 1;
 const PREFIX = "process/";
 
 /** What a running `lake run` or `lake serve` says of itself. It counts only while the process holds its lease. */
 export interface ProcessRecord {
-  readonly format: number;
   /** Such as "`lake run` (process 12 on db-1)". */
   readonly title: string;
   readonly host: string;
@@ -29,6 +28,31 @@ export interface ReloadOutcome {
   readonly message: string;
 }
 
+const { boolean, listOf, mapOf, object, text } = shape;
+const readProblem = object({ part: text, cause: text }, { table: text, fix: text });
+
+const PROCESS = new StateKind<ProcessRecord>(
+  1,
+  object(
+    {
+      title: text,
+      host: text,
+      configFile: text,
+      salt: text,
+      fingerprint: mapOf(text),
+      isReloading: boolean,
+      problems: listOf(readProblem),
+    },
+    { refusal: text, drift: readProblem },
+  ),
+);
+
+/** A request, which gets its outcome when it is answered. */
+const RELOAD = new StateKind<{ readonly outcome?: ReloadOutcome }>(
+  1,
+  object({}, { outcome: object({ isWhole: boolean, message: text }) }),
+);
+
 /** One process's rows in the catalog's state. docs/stored-formats.md lists the keys. */
 export class ProcessState {
   readonly leaseName: string;
@@ -47,22 +71,25 @@ export class ProcessState {
   }
 
   publish(record: ProcessRecord): Promise<void> {
-    return this.write([{ key: this.leaseName, value: JSON.stringify(record) }]);
+    return this.write([PROCESS.change(this.leaseName, record)]);
   }
 
-  /** A request is a row with `null`, and its answer takes its place. */
+  /** `null` makes the request, and `undefined` removes it. */
   writeReload(request: string, outcome: ReloadOutcome | null | undefined): Promise<void> {
-    return this.write([{ key: this.reloadPrefix + request, value: JSON.stringify(outcome) }]);
+    const row = outcome === null ? {} : outcome && { outcome };
+    return this.write([RELOAD.change(this.reloadPrefix + request, row)]);
   }
 
   async reloads(): Promise<Map<string, ReloadOutcome | null>> {
-    const rows = await this.catalog.listState(this.reloadPrefix);
-    return new Map(rows.map(({ key, value }) => [key.slice(this.reloadPrefix.length), JSON.parse(value)]));
+    const rows = await RELOAD.list(this.catalog, this.reloadPrefix);
+    return new Map([...rows].map(([request, { outcome }]) => [request, outcome ?? null]));
   }
 
   async remove(): Promise<void> {
-    const keys = [this.leaseName, ...(await this.catalog.listState(this.reloadPrefix)).map(({ key }) => key)];
-    await this.write(keys.map((key) => ({ key, value: undefined })));
+    await this.write([
+      PROCESS.change(this.leaseName, undefined),
+      ...(await stateRemoval(this.catalog, this.reloadPrefix)),
+    ]);
   }
 
   private async write(state: readonly StateChange[]): Promise<void> {
@@ -75,15 +102,20 @@ export interface KnownProcess {
   readonly record: ProcessRecord;
 }
 
+/** Without those of a later release, which may run beside this one during an upgrade. */
 async function knownProcesses(catalog: Catalog): Promise<KnownProcess[]> {
-  return (await catalog.listState(PREFIX)).map(({ key, value }) => ({
-    state: new ProcessState(catalog, key.slice(PREFIX.length)),
-    record: JSON.parse(value) as ProcessRecord,
-  }));
+  return (await catalog.listState(PREFIX)).flatMap((row) => {
+    try {
+      return { state: new ProcessState(catalog, row.key.slice(PREFIX.length)), record: PROCESS.parse(row) };
+    } catch (error) {
+      if (error instanceof NewerFormatError) return [];
+      throw error;
+    }
+  });
 }
 
 export async function runningProcesses(catalog: Catalog): Promise<KnownProcess[]> {
-  const known = (await knownProcesses(catalog)).filter(({ record }) => record.format === PROCESS_FORMAT);
+  const known = await knownProcesses(catalog);
   const alive = await Promise.all(known.map(({ state }) => state.isAlive()));
   return known.filter((_, index) => alive[index]);
 }

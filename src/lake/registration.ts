@@ -8,13 +8,7 @@ import { type LakeConfig, loadConfig } from "./config/load.js";
 import { ownDrift } from "./config-drift.js";
 import { fullDisks } from "./full-disks.js";
 import type { Lake } from "./open.js";
-import {
-  forgetEndedProcesses,
-  PROCESS_FORMAT,
-  type ProcessRecord,
-  ProcessState,
-  type ReloadOutcome,
-} from "./processes.js";
+import { forgetEndedProcesses, type ProcessRecord, ProcessState, type ReloadOutcome } from "./processes.js";
 
 const POLL_MS = 500;
 const LOOK_AROUND_EVERY_MS = 5000;
@@ -56,7 +50,6 @@ export class Registration {
     const salt = randomUUID();
     this.state = new ProcessState(catalog, randomUUID());
     this.record = {
-      format: PROCESS_FORMAT,
       title: `\`${command}\` (process ${process.pid} on ${hostname()})`,
       host: hostname(),
       configFile: config.written.file,

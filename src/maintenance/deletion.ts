@@ -1,4 +1,4 @@
-import { deletionsChange, deletionsKey, fileNumber, parseDeletions, type StoredTable } from "../catalog/index.js";
+import { DELETIONS, deletionsKey, fileNumber, type StoredTable } from "../catalog/index.js";
 import type { StoredFile } from "../storage/index.js";
 import { isLakeFileName } from "../writer/index.js";
 import { type Job, loadTable } from "./job.js";
@@ -42,13 +42,12 @@ export async function deleteUnused(job: Job, table: StoredTable, unused: readonl
   );
   const names = files.map(({ url }) => nameOf(url));
   const pending = names.filter((name) => !isMetadataFile(name));
-  const stored = await catalog.readState(deletionsKey(table.uuid));
-  const earlier = stored === undefined ? "" : parseDeletions(stored).newest;
+  const earlier = (await DELETIONS.read(catalog, deletionsKey(table.uuid)))?.newest ?? "";
   const newest = [earlier, ...pending.filter(isLakeFileName)].sort().at(-1) ?? earlier;
   const announce = async (pending: readonly string[]): Promise<void> => {
     // Naming the table makes this take turns with its commits in the database.
     const tables = [{ ...job.target, requirements: [], updates: [] }];
-    const state = [deletionsChange(table.uuid, { pending, newest })];
+    const state = [DELETIONS.change(deletionsKey(table.uuid), { pending, newest })];
     await catalog.commit({ author: "maintenance", tables, state, lease });
   };
 

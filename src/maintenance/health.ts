@@ -1,17 +1,22 @@
 import { explain } from "../base/index.js";
-import { type Catalog, displayName } from "../catalog/index.js";
+import { type Catalog, displayName, StateKind } from "../catalog/index.js";
+import { sameJson, shape } from "../format/index.js";
 
 const PREFIX = "maintenance/";
-const FORMAT = 1;
 /** Stands in for a table's UUID, for the work that is for no one table. */
 export const WHOLE_LAKE = "lake";
 
 /** The state row of a table that maintenance has trouble with. Others have none. */
 interface Trouble {
-  readonly format: number;
   readonly failure?: { readonly sinceMs: number; readonly message: string } | undefined;
   readonly notes: readonly string[];
 }
+
+const { listOf, number, object, text } = shape;
+const TROUBLE = new StateKind<Trouble>(
+  1,
+  object({ notes: listOf(text) }, { failure: object({ sinceMs: number, message: text }) }),
+);
 
 export type Outcome = { readonly notes: readonly string[] } | { readonly error: unknown };
 
@@ -32,15 +37,14 @@ export interface MaintenanceStatus {
 export async function recordOutcome(catalog: Catalog, subject: string, outcome: Outcome): Promise<void> {
   const key = PREFIX + subject;
   try {
-    const stored = await catalog.readState(key);
-    const earlier = stored === undefined ? undefined : (JSON.parse(stored) as Trouble);
+    const earlier = await TROUBLE.read(catalog, key);
     const sinceMs = earlier?.failure?.sinceMs ?? Date.now();
     const trouble: Trouble =
       "error" in outcome
-        ? { format: FORMAT, notes: [], failure: { sinceMs, message: explain(outcome.error).replaceAll("\0", "") } }
-        : { format: FORMAT, notes: outcome.notes };
-    const value = trouble.failure || trouble.notes.length > 0 ? JSON.stringify(trouble) : undefined;
-    if (value !== stored) await catalog.commit({ author: "maintenance", state: [{ key, value }] });
+        ? { notes: [], failure: { sinceMs, message: explain(outcome.error).replaceAll("\0", "") } }
+        : { notes: outcome.notes };
+    const value = trouble.failure || trouble.notes.length > 0 ? trouble : undefined;
+    if (!sameJson(value, earlier)) await catalog.commit({ author: "maintenance", state: [TROUBLE.change(key, value)] });
   } catch {
     return;
   }
@@ -51,7 +55,7 @@ async function troublesOf(catalog: Catalog): Promise<(Trouble & { key: string; t
   const rows = await catalog.listState(PREFIX);
   const tables = rows.length > 0 ? await catalog.allTables() : [];
   const names = new Map(tables.map(({ uuid, name }) => [PREFIX + uuid, displayName(name)]));
-  return rows.map(({ key, value }) => ({ ...(JSON.parse(value) as Trouble), key, table: names.get(key) }));
+  return rows.map((row) => ({ ...TROUBLE.parse(row), key: row.key, table: names.get(row.key) }));
 }
 
 function isOfDroppedTable({ key, table }: { key: string; table: string | undefined }): boolean {

@@ -4,7 +4,7 @@ import { currentSnapshot, sameJson } from "../format/index.js";
 import type { OutputConfig } from "./config.js";
 import { passed, sendingOf, versionAt } from "./history.js";
 import { layoutOf } from "./layout.js";
-import { type Cursor, OutputState, STATE_FORMAT } from "./state.js";
+import { type Cursor, OutputState } from "./state.js";
 import { tableFilter } from "./table-filter.js";
 
 /** For a table of which the receiver knows nothing. */
@@ -30,7 +30,7 @@ export async function startingState(catalog: Catalog, config: OutputConfig): Pro
   const record = await state.record();
   if (sameJson(record?.tables, config.tables)) return [];
   const [cursors, isChosen] = [await state.cursors(), tableFilter(config.tables)];
-  const fresh = { format: STATE_FORMAT, epoch: randomUUID(), troubled: [], notices: [], gaps: [] };
+  const fresh = { epoch: randomUUID(), troubled: [], notices: [], gaps: [] };
   const changes = [state.recordChange({ ...fresh, ...record, tables: config.tables })];
   for (const entry of await catalog.allTables()) {
     const cursor = cursors.get(entry.uuid);

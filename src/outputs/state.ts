@@ -1,11 +1,17 @@
 import { createHash } from "node:crypto";
-import { LakeError } from "../base/index.js";
-import type { Catalog, Lease, StateChange, TableName } from "../catalog/index.js";
+import {
+  type Committer,
+  type Lease,
+  readTableName,
+  type StateChange,
+  StateKind,
+  type StateStore,
+  stateRemoval,
+  type TableName,
+} from "../catalog/index.js";
+import { readField, shape } from "../format/index.js";
 import type { ChangeKind } from "../reader/index.js";
 import type { Layout } from "./layout.js";
-
-/** Covers every row that outputs keep in the catalog's state. */
-export const STATE_FORMAT = 1;
 
 /** A change that is being sent in pages. It is stored before the first goes out, so that a restart sends the same. */
 export interface Sending {
@@ -70,7 +76,6 @@ export interface MirrorNotice {
 }
 
 export interface OutputRecord {
-  readonly format: number;
   /** Random, so that an output which starts anew repeats no message ID. */
   readonly epoch: string;
   /** The patterns that the cursors were made for. */
@@ -84,10 +89,53 @@ export interface OutputRecord {
   readonly failure?: { readonly sinceMs: number; readonly message: string } | undefined;
 }
 
-export function checkFormat(format: number, what: string): void {
-  if (format > STATE_FORMAT)
-    throw new LakeError("failed", `${what} was last written by a newer Lake.`, { fix: "Upgrade Lake." });
-}
+const { listOf, natural, number, object, oneOf, text } = shape;
+
+const readSending = object(
+  { version: text, sinceMs: number, sentRows: natural },
+  { snapshotId: text, whole: oneOf("start", "truncate", "schema", "gap"), maxRows: number },
+);
+
+const readHeldRow = object({
+  snapshotId: text,
+  path: text,
+  position: natural,
+  kind: oneOf("deleted", "updated", "inserted"),
+  afterVersion: text,
+  sinceMs: number,
+  reason: text,
+});
+
+const CURSOR = new StateKind<Cursor>(
+  1,
+  object(
+    { chosenAs: readTableName, sequence: natural, version: text, notices: natural },
+    {
+      layout: object({ name: readTableName, fields: listOf(readField), key: listOf(natural) }, { mirror: text }),
+      snapshotId: text,
+      sending: readSending,
+      held: listOf(readHeldRow),
+      index: text,
+      checkpoint: object({ uuid: text, seqNos: listOf(number) }),
+    },
+  ),
+);
+
+const RECORD = new StateKind<OutputRecord>(
+  1,
+  object(
+    {
+      epoch: text,
+      tables: listOf(text),
+      troubled: listOf(text),
+      notices: listOf(object({ atMs: number, mirror: text, problems: listOf(text) })),
+      gaps: listOf(object({ atMs: number, table: text })),
+    },
+    { failure: object({ sinceMs: number, message: text }) },
+  ),
+);
+
+const DISABLED = new StateKind(1, object({ urlDigest: text }));
 
 /** A URL's path can be a secret. */
 function digestOf(url: string): string {
@@ -99,57 +147,48 @@ export class OutputState {
   readonly leaseName: string;
 
   constructor(
-    private readonly catalog: Catalog,
-    private readonly id: string,
+    private readonly catalog: StateStore & Committer,
+    id: string,
   ) {
     this.leaseName = `output/${encodeURIComponent(id)}`;
   }
 
-  async record(): Promise<OutputRecord | undefined> {
-    const record = await this.read<OutputRecord>("record");
-    checkFormat(record?.format ?? 0, `The state of ${this.id}`);
-    return record;
+  record(): Promise<OutputRecord | undefined> {
+    return RECORD.read(this.catalog, `${this.leaseName}/record`);
   }
 
   cursor(uuid: string): Promise<Cursor | undefined> {
-    return this.read(`table/${uuid}`);
+    return CURSOR.read(this.catalog, `${this.leaseName}/table/${uuid}`);
   }
 
   /** By table UUID. */
-  async cursors(): Promise<Map<string, Cursor>> {
-    const prefix = `${this.leaseName}/table/`;
-    const rows = await this.catalog.listState(prefix);
-    return new Map(rows.map(({ key, value }) => [key.slice(prefix.length), JSON.parse(value) as Cursor]));
+  cursors(): Promise<Map<string, Cursor>> {
+    return CURSOR.list(this.catalog, `${this.leaseName}/table/`);
   }
 
   recordChange(record: OutputRecord): StateChange {
-    return { key: `${this.leaseName}/record`, value: JSON.stringify(record) };
+    return RECORD.change(`${this.leaseName}/record`, record);
   }
 
   cursorChange(uuid: string, cursor: Cursor | undefined): StateChange {
-    return { key: `${this.leaseName}/table/${uuid}`, value: cursor && JSON.stringify(cursor) };
+    return CURSOR.change(`${this.leaseName}/table/${uuid}`, cursor);
   }
 
   /** Whether the receiver at this URL has answered 410 Gone. */
   async isDisabled(url: string): Promise<boolean> {
-    return (await this.read<{ urlDigest: string }>("disabled"))?.urlDigest === digestOf(url);
+    return (await DISABLED.read(this.catalog, `${this.leaseName}/disabled`))?.urlDigest === digestOf(url);
   }
 
   /** With no URL, it enables the output again. */
   disabledChange(url: string | undefined): StateChange {
-    return { key: `${this.leaseName}/disabled`, value: url && JSON.stringify({ urlDigest: digestOf(url) }) };
+    return DISABLED.change(`${this.leaseName}/disabled`, url ? { urlDigest: digestOf(url) } : undefined);
   }
 
-  async removal(): Promise<StateChange[]> {
-    return (await this.catalog.listState(`${this.leaseName}/`)).map(({ key }) => ({ key, value: undefined }));
+  removal(): Promise<StateChange[]> {
+    return stateRemoval(this.catalog, `${this.leaseName}/`);
   }
 
   async write(state: readonly StateChange[], lease?: Lease): Promise<void> {
     if (state.length > 0) await this.catalog.commit({ author: "maintenance", state, lease });
-  }
-
-  private async read<T>(key: string): Promise<T | undefined> {
-    const text = await this.catalog.readState(`${this.leaseName}/${key}`);
-    return text === undefined ? undefined : (JSON.parse(text) as T);
   }
 }

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { LakeError, parseDurationMs, suggestion } from "../../base/index.js";
-import type { Catalog } from "../../catalog/index.js";
+import { type Catalog, StateKind } from "../../catalog/index.js";
 import { shape } from "../../format/index.js";
 import {
   BATCH_ROWS,
@@ -11,7 +11,7 @@ import {
   type WebhookConfig,
 } from "../config.js";
 import { startingState } from "../starting-point.js";
-import { checkFormat, OutputState, STATE_FORMAT } from "../state.js";
+import { OutputState } from "../state.js";
 import { isTablePattern, PATTERN_FORM } from "../table-filter.js";
 import { EVENT_FILTERS } from "./events.js";
 import { isSecret, newSecret, SECRET_FORM } from "./signature.js";
@@ -23,7 +23,6 @@ const MEMBERS = ["url", "secret", "tables", "events", "initial_rows", "batch_row
 
 /** A webhook that was made through the API. It holds its secrets: show only what `publicFacts` gives. */
 export interface Subscription extends WebhookConfig {
-  readonly format: number;
   readonly createdMs: number;
 }
 
@@ -73,11 +72,22 @@ function checkMembers(body: unknown, members: readonly string[]): void {
   );
 }
 
-function parse(text: string): Subscription {
-  const subscription = JSON.parse(text) as Subscription;
-  checkFormat(subscription.format, `The subscription ${subscription.id}`);
-  return subscription;
-}
+const SUBSCRIPTION = new StateKind<Subscription>(
+  1,
+  shape.object({
+    kind: shape.oneOf("webhook"),
+    id: shape.text,
+    createdMs: shape.number,
+    url: shape.text,
+    secrets: shape.listOf(shape.text),
+    tables: shape.listOf(shape.text),
+    events: shape.listOf(shape.text),
+    initialRows: shape.oneOf(...INITIAL_ROWS),
+    batchRows: shape.natural,
+    retentionMs: shape.number,
+    isGuarded: shape.boolean,
+  }),
+);
 
 /** The path of a URL often serves as a password, so only the origin is shown. */
 export function publicFacts(subscription: Subscription): object {
@@ -97,14 +107,14 @@ export class Subscriptions {
   constructor(private readonly catalog: Catalog) {}
 
   async list(): Promise<Subscription[]> {
-    const rows = await this.catalog.listState(PREFIX);
-    return rows.map(({ value }) => parse(value)).sort((a, b) => a.createdMs - b.createdMs);
+    const rows = await SUBSCRIPTION.list(this.catalog, PREFIX);
+    return [...rows.values()].sort((a, b) => a.createdMs - b.createdMs);
   }
 
   async get(id: string): Promise<Subscription> {
-    const text = await this.catalog.readState(PREFIX + id);
-    if (text === undefined) throw new LakeError("not-found", "There is no subscription with this ID.");
-    return parse(text);
+    const subscription = await SUBSCRIPTION.read(this.catalog, PREFIX + id);
+    if (!subscription) throw new LakeError("not-found", "There is no subscription with this ID.");
+    return subscription;
   }
 
   /** Takes a request's parsed JSON. Every commit after this returns will be delivered. */
@@ -115,7 +125,6 @@ export class Subscriptions {
     if ((await this.list()).length >= MAX_SUBSCRIPTIONS)
       throw new LakeError("invalid", `There are ${MAX_SUBSCRIPTIONS} subscriptions already.`, { fix: "Delete one." });
     const subscription: Subscription = {
-      format: STATE_FORMAT,
       kind: "webhook",
       id: `sub_${randomBytes(10).toString("hex")}`,
       createdMs: Date.now(),
@@ -128,7 +137,7 @@ export class Subscriptions {
       retentionMs: asked.retention ? parseDurationMs(asked.retention)! : DEFAULT_RETENTION_MS,
       isGuarded: true,
     };
-    const row = { key: PREFIX + subscription.id, value: JSON.stringify(subscription) };
+    const row = SUBSCRIPTION.change(PREFIX + subscription.id, subscription);
     await new OutputState(this.catalog, subscription.id).write([
       row,
       ...(await startingState(this.catalog, subscription)),
@@ -142,7 +151,7 @@ export class Subscriptions {
     const given = shape.object({}, { secret })(body, "body").secret ?? newSecret();
     const old = await this.get(id);
     const changed = { ...old, secrets: [...new Set([given, old.secrets[0]!])] };
-    await new OutputState(this.catalog, id).write([{ key: PREFIX + id, value: JSON.stringify(changed) }]);
+    await new OutputState(this.catalog, id).write([SUBSCRIPTION.change(PREFIX + id, changed)]);
     return changed;
   }
 
@@ -153,14 +162,14 @@ export class Subscriptions {
     guardUrl(given, allowedHosts);
     const changed = { ...(await this.get(id)), url: given };
     const state = new OutputState(this.catalog, id);
-    await state.write([{ key: PREFIX + id, value: JSON.stringify(changed) }, state.disabledChange(undefined)]);
+    await state.write([SUBSCRIPTION.change(PREFIX + id, changed), state.disabledChange(undefined)]);
     return changed;
   }
 
   async remove(id: string): Promise<void> {
     await this.get(id);
     const state = new OutputState(this.catalog, id);
-    await state.write([{ key: PREFIX + id, value: undefined }, ...(await state.removal())]);
+    await state.write([SUBSCRIPTION.change(PREFIX + id, undefined), ...(await state.removal())]);
   }
 }
 

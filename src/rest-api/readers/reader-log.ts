@@ -1,9 +1,9 @@
 import pLimit from "p-limit";
 import { explain, isLakeError, LakeError, type Log, retry } from "../../base/index.js";
-import { type Catalog, type ResolvedTable, type StateChange, suffixOf } from "../../catalog/index.js";
+import { type Catalog, NewerFormatError, type ResolvedTable, type StateChange, suffixOf } from "../../catalog/index.js";
 import type { Reader } from "../../console/index.js";
 import type { Call } from "../http/route.js";
-import { mergeReaders, OTHERS, parseReaders, READERS_PREFIX, stringifyReaders } from "./stored-readers.js";
+import { mergeReaders, OTHERS, READERS, READERS_PREFIX } from "./stored-readers.js";
 
 const SAVE_AFTER_MS = 30_000;
 const SWEEP_EVERY_MS = 24 * 3_600_000;
@@ -49,11 +49,7 @@ export class ReaderLog {
   /** Latest first. Other servers' loads show once they have saved them. */
   readersOf(uuid: string): Promise<Reader[]> {
     return this.#turns(async () => {
-      const saved = parseReaders(await this.catalog.readState(READERS_PREFIX + uuid));
-      if (!saved)
-        throw new LakeError("failed", "This table's readers are stored in the format of a later release.", {
-          fix: "Upgrade Lake.",
-        });
+      const saved = await this.#saved(uuid);
       return mergeReaders([...saved, ...(byTable(this.#unsaved.values()).get(uuid) ?? [])], Date.now());
     });
   }
@@ -61,6 +57,10 @@ export class ReaderLog {
   async close(): Promise<void> {
     await this.#save();
     clearTimeout(this.#timer);
+  }
+
+  async #saved(uuid: string): Promise<readonly Reader[]> {
+    return (await READERS.read(this.catalog, READERS_PREFIX + uuid))?.readers ?? [];
   }
 
   #add(tally: Tally): void {
@@ -102,12 +102,13 @@ export class ReaderLog {
     try {
       const state: StateChange[] = [];
       for (const [uuid, readers] of byTable(batch)) {
-        const saved = parseReaders(await catalog.readState(READERS_PREFIX + uuid));
-        if (!saved) continue;
-        state.push({
-          key: READERS_PREFIX + uuid,
-          value: stringifyReaders(mergeReaders([...saved, ...readers], Date.now())),
+        const saved = await this.#saved(uuid).catch((error: unknown) => {
+          if (!(error instanceof NewerFormatError)) throw error;
         });
+        if (saved)
+          state.push(
+            READERS.change(READERS_PREFIX + uuid, { readers: mergeReaders([...saved, ...readers], Date.now()) }),
+          );
       }
       await catalog.commit({ author: "client", state: [...state, ...(await this.#sweep())], lease });
     } finally {

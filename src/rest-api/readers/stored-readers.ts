@@ -1,23 +1,29 @@
+import { StateKind } from "../../catalog/index.js";
 import type { Reader } from "../../console/index.js";
+import { shape } from "../../format/index.js";
 
 export const READERS_PREFIX = "readers/";
-const FORMAT = 1;
 const KEEP_MS = 90 * 24 * 3_600_000;
 const MAX_READERS_OF_NAME = 20;
 const MAX_READERS_OF_TABLE = 200;
 
 export const OTHERS = { caller: "", client: "", address: "" } as const;
 
-/** Undefined for a row that a later release has written. */
-export function parseReaders(text: string | undefined): Reader[] | undefined {
-  if (text === undefined) return [];
-  const { format, readers } = JSON.parse(text) as { format: number; readers: Reader[] };
-  return format === FORMAT ? readers : undefined;
-}
+const { listOf, natural, number, object, text } = shape;
+const readReader = object({
+  suffix: text,
+  caller: text,
+  client: text,
+  address: text,
+  loads: natural,
+  firstAtMs: number,
+  lastAtMs: number,
+});
 
-export function stringifyReaders(readers: readonly Reader[]): string {
-  return JSON.stringify({ format: FORMAT, readers });
-}
+export const READERS: StateKind<{ readonly readers: readonly Reader[] }> = new StateKind(
+  1,
+  object({ readers: listOf(readReader) }),
+);
 
 /**
  * Sums the entries of each reader, latest first. Those for whom there is no room are summed up as OTHERS and not
