@@ -352,7 +352,7 @@ test("values that the first release rounded are read again", async () => {
   await db.sql("UPDATE log SET v = 4e-19 WHERE id = 1");
   const state = new QueryState(feed.lake.catalog, "q");
   const tallies = [{ column: "v", rounded: 1, clamped: 0, rejected: 0 }];
-  await state.write("query", { ...(await state.record())!, version: 1, extents: undefined, tallies });
+  await state.write("query", { ...(await state.record())!, extents: undefined, tallies });
   await sync();
   expect((await feed.rows()).map((row) => row.replace(/\.?0*$/, ""))).toEqual(["1|0.0000000000000000004", "2|2"]);
   expect((await feed.mirror.status()).warnings).toEqual([]);

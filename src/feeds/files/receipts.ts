@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { LakeError } from "../../base/index.js";
-import { type Catalog, displayName, type StateChange } from "../../catalog/index.js";
+import { type Catalog, displayName, type StateChange, StateKind } from "../../catalog/index.js";
+import { shape } from "../../format/index.js";
 import type { Target } from "../tables/evolution.js";
 import type { FeedFile } from "./feed-file.js";
 import { HEAD_BYTES, type InputFile } from "./input.js";
@@ -8,7 +9,6 @@ import type { LoadOptions } from "./options.js";
 
 /** A file that a table has had. It commits with the file's rows. */
 interface Receipt {
-  readonly version: 2;
   readonly location: string;
   readonly atMs: number;
   readonly sha256: string;
@@ -20,10 +20,20 @@ interface Receipt {
 
 /** Has only the file's base name. Its location is known for as long as the load's snapshot lasts. */
 interface ReceiptV1 {
-  readonly version: 1;
   readonly file: string;
   readonly atMs: number;
 }
+
+const { natural, number, object, text } = shape;
+
+const RECEIPT = new StateKind<Receipt>(
+  2,
+  object(
+    { location: text, atMs: number, sha256: text, sample: object({ rowCount: natural, digest: text }) },
+    { bytes: natural },
+  ),
+);
+const RECEIPT_V1 = new StateKind<ReceiptV1>(1, object({ file: text, atMs: number }));
 
 /** What a table has had of a file. */
 export interface Overlap {
@@ -69,13 +79,12 @@ export class Receipts {
   /** The load of this very file, if it has not changed since. It needs no knowledge of how the file is read. */
   async unchanged(): Promise<Overlap | undefined> {
     const { catalog, input } = this;
-    const text = await catalog.readState(this.latestKey);
-    const latest: Receipt | undefined = text && JSON.parse(text);
+    const latest = await RECEIPT.read(catalog, this.latestKey);
     if (latest) return latest.sha256 === (await input.digest()) ? this.overlap("same", latest) : undefined;
     const alike = await catalog.listState(`load/${this.target.uuid}/${input.headDigest}/`);
     const sha256 = alike.length > 0 && (await input.digest());
     const row = alike.find(({ key }) => sha256 && key.endsWith(sha256));
-    const overlap = row && this.overlapV1("same", row.key.slice(-SHA256_DIGITS), JSON.parse(row.value));
+    const overlap = row && this.overlapV1("same", row.key.slice(-SHA256_DIGITS), RECEIPT_V1.parse(row));
     return overlap?.isSameFile ? overlap : undefined;
   }
 
@@ -83,8 +92,8 @@ export class Receipts {
   async find(file: FeedFile): Promise<Overlap | undefined> {
     const rows = await file.firstRows(SAMPLE_ROWS);
     if (rows.length === 0) return undefined;
-    const stored = await this.catalog.listState(this.startKey(rows));
-    const receipts = stored.map(({ value }): Receipt => JSON.parse(value)).sort((a, b) => b.atMs - a.atMs);
+    const stored = await RECEIPT.list(this.catalog, this.startKey(rows));
+    const receipts = [...stored.values()].sort((a, b) => b.atMs - a.atMs);
     const alike = receipts.filter(({ sample }) => sample.digest === sampleOf(rows.slice(0, sample.rowCount)).digest);
     const sha256 = alike.length > 0 && (await this.input.digest());
     const same = alike.find((receipt) => receipt.sha256 === sha256);
@@ -103,15 +112,10 @@ export class Receipts {
     const { input, location } = this;
     const [rows, sha256] = [await file.firstRows(SAMPLE_ROWS), await input.digest()];
     const bytes = canGrow ? input.contentBytes : undefined;
-    const value = JSON.stringify({
-      version: 2,
-      location,
-      atMs,
-      sha256,
-      bytes,
-      sample: sampleOf(rows),
-    } satisfies Receipt);
-    return [this.latestKey, this.startKey(rows) + digestOf(location + sha256)].map((key) => ({ key, value }));
+    const receipt = { location, atMs, sha256, bytes, sample: sampleOf(rows) };
+    return [this.latestKey, this.startKey(rows) + digestOf(location + sha256)].map((key) =>
+      RECEIPT.change(key, receipt),
+    );
   }
 
   private get latestKey(): string {
@@ -140,7 +144,7 @@ export class Receipts {
     const { input } = this;
     const rows = await this.catalog.listState(`load/${this.target.uuid}/`);
     if (rows.length === 0) return undefined;
-    const bySha256 = new Map(rows.map(({ key, value }) => [key.slice(-SHA256_DIGITS), JSON.parse(value) as ReceiptV1]));
+    const bySha256 = new Map(rows.map((row) => [row.key.slice(-SHA256_DIGITS), RECEIPT_V1.parse(row)]));
     const same = bySha256.get(await input.digest());
     if (same) return { ...this.overlapV1("same", await input.digest(), same), isSameFile: false };
     const reach = rows.some(({ key }) => key.includes(`/${input.headDigest}/`)) ? Infinity : HEAD_BYTES;

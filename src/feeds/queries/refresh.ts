@@ -24,7 +24,7 @@ import { type Placement, place } from "./placement.js";
 import { reconcile } from "./reconcile.js";
 import { repeatedKey, replaceRows } from "./replace.js";
 import { describeResult, grownExtents, type ResultShape } from "./result-shape.js";
-import { type QueryRecord, QueryState, RECORD_VERSION } from "./state.js";
+import { type QueryRecord, QueryState } from "./state.js";
 import { mirrorTarget } from "./table.js";
 import type { CopiedRange, QueryTasks } from "./tasks.js";
 import { advance, readClock, type SourceClock, type Span, windowStart } from "./watermark.js";
@@ -261,7 +261,6 @@ export class Refresher {
     deadline.extend();
     const earlier = addsUp ? record! : { marks: [], tallies: [] };
     const next: QueryRecord = {
-      version: RECORD_VERSION,
       uuid,
       to: config.to,
       definition: shape.definition,

@@ -49,7 +49,7 @@ export class QueryRunner {
   }
 
   async resync(signal: AbortSignal): Promise<"requested" | "done"> {
-    await this.state.write(`ask/${randomUUID()}`, { resync: true });
+    await this.state.writeAsk(randomUUID(), { resync: true });
     if (await this.state.isRunning()) return "requested";
     await this.catchUp(signal);
     return signal.aborted ? "requested" : "done";
@@ -90,20 +90,20 @@ export class QueryRunner {
   /** Asks for a refresh, and tells whether one came. `meanwhile` runs each time that none has yet. */
   private async asking(signal: AbortSignal, meanwhile: () => Promise<void>): Promise<boolean> {
     const { state, config } = this;
-    const key = `ask/${randomUUID()}` as const;
-    await state.write(key, { resync: false });
+    const id = randomUUID();
+    await state.writeAsk(id, { resync: false });
     try {
       for (; !signal.aborted; await sleep(POLL_MS / 2, signal)) {
         if (await state.read("paused"))
           throw new LakeError("refused", `The mirror ${config.name} is paused.`, {
             fix: `\`lake resume ${config.name}\` lets it go on.`,
           });
-        if (await state.read(key)) await meanwhile();
-        if (!(await state.read(key))) return true;
+        if (await state.readAsk(id)) await meanwhile();
+        if (!(await state.readAsk(id))) return true;
       }
       return false;
     } finally {
-      await state.write(key, undefined);
+      await state.writeAsk(id, undefined);
     }
   }
 

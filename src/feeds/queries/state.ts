@@ -1,14 +1,11 @@
-import { LakeError } from "../../base/index.js";
-import type { Catalog, StateChange, TableName } from "../../catalog/index.js";
+import { type Catalog, readTableName, type StateChange, StateKind, type TableName } from "../../catalog/index.js";
+import { shape } from "../../format/index.js";
 import type { ColumnTally } from "../../system-tables/index.js";
 import type { ColumnExtent } from "./result-shape.js";
 import type { Mark } from "./watermark.js";
 
-export const RECORD_VERSION = 2;
-
 /** What the last refresh left. It commits with that refresh's rows. */
 export interface QueryRecord {
-  readonly version: number;
   readonly uuid: string;
   /** As the config had it. The table may have been renamed since. */
   readonly to: TableName;
@@ -47,48 +44,80 @@ interface Rows {
   /** Past it, the mirror hangs. */
   readonly deadline: { readonly atMs: number };
   readonly paused: { readonly sinceMs: number };
-  readonly [ask: `ask/${string}`]: Ask;
 }
+
+const { boolean, listOf, natural, number, object, text } = shape;
+
+const readRecord = object(
+  {
+    uuid: text,
+    to: readTableName,
+    asOfMs: number,
+    marks: listOf(object({ atMs: number, high: text })),
+    tallies: listOf(object({ column: text, rounded: natural, clamped: natural, rejected: natural })),
+  },
+  {
+    definition: text,
+    completeAtMs: number,
+    silenceMs: number,
+    checksum: text,
+    extents: listOf(
+      object({ column: text, sourceType: text, integerDigits: number, fractionDigits: number, needsText: boolean }),
+    ),
+  },
+);
+
+const KINDS: { readonly [Key in keyof Rows]: StateKind<Rows[Key]> } = {
+  query: new StateKind(2, readRecord),
+  health: new StateKind(1, object({}, { error: text, failedAtMs: number, pausedSinceMs: number, isCopying: boolean })),
+  deadline: new StateKind(1, object({ atMs: number })),
+  paused: new StateKind(1, object({ sinceMs: number })),
+};
+
+const ASK = new StateKind<Ask>(1, object({ resync: boolean }));
 
 /** One query mirror's rows in the catalog. */
 export class QueryState {
   readonly leaseName: string;
   private readonly catalog: Catalog;
-  private readonly mirror: string;
 
   constructor(catalog: Catalog, mirror: string) {
     this.catalog = catalog;
-    this.mirror = mirror;
     this.leaseName = `mirror/${encodeURIComponent(mirror)}`;
   }
 
   /** With `undefined`, the row is deleted. */
   change<Key extends keyof Rows>(key: Key, value: Rows[Key] | undefined): StateChange {
-    return { key: `${this.leaseName}/${key}`, value: value && JSON.stringify(value) };
+    return KINDS[key].change(`${this.leaseName}/${key}`, value);
   }
 
   async write<Key extends keyof Rows>(key: Key, value: Rows[Key] | undefined): Promise<void> {
     await this.catalog.commit({ author: "mirror", state: [this.change(key, value)] });
   }
 
-  async read<Key extends keyof Rows>(key: Key): Promise<Rows[Key] | undefined> {
-    const text = await this.catalog.readState(`${this.leaseName}/${key}`);
-    return text === undefined ? undefined : JSON.parse(text);
+  read<Key extends keyof Rows>(key: Key): Promise<Rows[Key] | undefined> {
+    return KINDS[key].read(this.catalog, `${this.leaseName}/${key}`);
   }
 
   async updateHealth(changes: Health): Promise<void> {
     await this.write("health", { ...(await this.read("health")), ...changes });
   }
 
-  async record(): Promise<QueryRecord | undefined> {
-    const record = await this.read("query");
-    if (!record || record.version <= RECORD_VERSION) return record;
-    throw new LakeError("failed", `The mirror ${this.mirror} was last run by a newer Lake.`, { fix: "Upgrade Lake." });
+  record(): Promise<QueryRecord | undefined> {
+    return this.read("query");
+  }
+
+  async writeAsk(id: string, ask: Ask | undefined): Promise<void> {
+    await this.catalog.commit({ author: "mirror", state: [ASK.change(`${this.leaseName}/ask/${id}`, ask)] });
+  }
+
+  readAsk(id: string): Promise<Ask | undefined> {
+    return ASK.read(this.catalog, `${this.leaseName}/ask/${id}`);
   }
 
   async asks(): Promise<(Ask & { readonly removal: StateChange })[]> {
     const rows = await this.catalog.listState(`${this.leaseName}/ask/`);
-    return rows.map(({ key, value }) => ({ ...(JSON.parse(value) as Ask), removal: { key, value: undefined } }));
+    return rows.map(({ key, value }) => ({ ...ASK.parse({ key, value }), removal: ASK.change(key, undefined) }));
   }
 
   async isRunning(): Promise<boolean> {
