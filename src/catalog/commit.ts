@@ -28,8 +28,11 @@ export type TableAction =
   /** Lets the plain name go on to the latest version. */
   | { readonly kind: "adopt-version" }
   | { readonly kind: "retire-version"; readonly version: number }
-  /** Takes the defaults of dropped columns out of every schema that has them. */
-  | { readonly kind: "forget-defaults"; readonly fieldIds: readonly number[] };
+  /** From now on these top-level fields read as NULL, under every name and in every snapshot. */
+  | { readonly kind: "hide-fields"; readonly fieldIds: readonly number[] }
+  | { readonly kind: "mark-erased"; readonly fieldIds: readonly number[] }
+  /** Puts other snapshots in the place of a ref's head, or of the one at which it left main. Its schema stays. */
+  | { readonly kind: "repoint"; readonly ref: string; readonly head?: bigint; readonly fork?: bigint };
 
 /** A commit may hold several for one table. Each sees the table as the one before left it. */
 export interface TableChange {

@@ -22,12 +22,14 @@ export {
 export { NAMES_FILE, readJournal } from "./recovery/journal-files.js";
 export { JsonFile } from "./recovery/json-file.js";
 export { retryLeaseName, TURN_LEASE } from "./right-of-way.js";
-export { findBranch, refNames } from "./rules/branches.js";
+export { findBranch, refNames, snapshotsBetween } from "./rules/branches.js";
+export { isBlank } from "./rules/hiding.js";
 export { projectTable, suffixOf } from "./rules/projection.js";
 export {
   keptFields,
   latestVersion,
   masterSchema,
+  rowKey,
   successorsOf,
 } from "./rules/versions.js";
 export {

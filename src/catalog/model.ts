@@ -1,4 +1,4 @@
-import type { Field, Schema, TableMetadata, Type } from "../format/index.js";
+import type { Field, Schema, Snapshot, TableMetadata, Type } from "../format/index.js";
 
 /** A column for all time. Its Lake ID outlasts renames, drops, and the new field ID of a type change. */
 export interface ModelColumn {
@@ -77,6 +77,17 @@ export interface Hold {
 
 export const HOLD_TAG = "lake-held";
 
+/** A field whose values are served no more. Wherever it stood there is now its stand-in, a field that no file has. */
+export interface HiddenField {
+  readonly fieldId: number;
+  readonly standIn: number;
+  /** Its values have left the files too. */
+  readonly erased?: boolean | undefined;
+}
+
+/** The `mask` of a mirrored column whose field is a stand-in. It differs from any other, so a copy takes a new field. */
+export const STAND_IN = "null";
+
 /** What Lake knows of a table beyond Iceberg's metadata. The catalog keeps it, in the property `lake.model`. */
 export interface TableModel {
   /** In order of first appearance, dropped ones too. */
@@ -88,12 +99,24 @@ export interface TableModel {
   /** The binding that it last had, by which a mirror can take it up again. */
   readonly formerMirror?: MirrorBinding | undefined;
   readonly hold?: Hold;
+  readonly hidden?: readonly HiddenField[] | undefined;
+  /** Every field that was ever written under a mask. */
+  readonly masks?: readonly { readonly fieldId: number; readonly mask: string }[] | undefined;
 }
 
 export const MODEL_PROPERTY = "lake.model";
 
 /** When the table's files last held no deleted row. A purge that sets it may delete files that await their commit. */
 export const ERASED_AT_PROPERTY = "lake.erased-at-ms";
+
+/** The rows that an erasure looks for: those of a snapshot, by default main's, to which either test applies. */
+export interface RowSearch {
+  readonly snapshot?: Snapshot | undefined;
+  /** In SQL. */
+  readonly condition?: string | undefined;
+  /** The row was in this snapshot of main, and main has it no more. */
+  readonly deletedSince?: Snapshot | undefined;
+}
 
 /** All that the pure rules need of a table. A StoredTable is one. */
 export interface TableState {

@@ -14,19 +14,23 @@ interface PurgeOptions extends GlobalOptions {
   readonly yes?: boolean;
 }
 
-function planLines({ table, matchingRows, columns, refs, rejectCount, hasUndelivered }: PurgePlan): string[] {
+function planLines(plan: PurgePlan): string[] {
+  const { table, matchingRows, columns, refs, restorePointCount, rejectCount, hasUndelivered } = plan;
   const { mirror } = table.model;
   const erased = [
-    "every deleted row, and every earlier value of an updated one",
-    ...(matchingRows === undefined ? [] : [`${count(matchingRows, "row")} that --where matches`]),
+    "every deleted row, and every earlier value of an updated one that no tag or branch shows",
+    ...(matchingRows === undefined ? [] : [`${count(matchingRows, "row")} that --where matches, with any rejects`]),
     ...columns.map(({ name, isCurrent }) =>
       isCurrent ? `the column ${name}, which is dropped first` : `the values of the dropped column ${name}`,
     ),
-    ...(rejectCount > 0 ? [`its ${count(rejectCount, "row")} in _lake.rejects`] : []),
+    ...refs
+      .filter(({ lostRows }) => lostRows > 0)
+      .map(({ name, type, lostRows }) => `${count(lostRows, "row")} of the ${type} ${name}`),
+    ...(rejectCount > 0 ? [`${count(rejectCount, "row")} in _lake.rejects`] : []),
   ];
   const lost = [
     `time travel to its ${count(table.metadata.snapshots.length, "snapshot")}, and the queries that are reading them`,
-    ...refs.map(({ name, type, hasOwnRows }) => `the ${type} ${name}${hasOwnRows ? ", with rows of its own" : ""}`),
+    ...(restorePointCount > 0 ? [`its ${count(restorePointCount, "restore point")}`] : []),
     ...(hasUndelivered ? ["any changes that outputs have not delivered by then"] : []),
   ];
   const caution = `Rows that are still in the source come back when ${mirror?.mirror} next updates or copies them.`;
@@ -35,6 +39,7 @@ function planLines({ table, matchingRows, columns, refs, rejectCount, hasUndeliv
     ...erased.map((phrase) => `  ${phrase}`),
     "It costs:",
     ...lost.map((phrase) => `  ${phrase}`),
+    ...(refs.length > 0 ? [`It keeps ${refs.map(({ name, type }) => `the ${type} ${name}`).join(", ")}.`] : []),
     ...(mirror && matchingRows ? [caution] : []),
   ];
 }

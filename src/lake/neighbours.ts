@@ -34,6 +34,10 @@ export function neighboursOf(
     async isMirrorRetrying(table) {
       return (await Promise.all(writersOf(table).map((mirror) => mirror.isRetrying()))).includes(true);
     },
+    async sourceNames() {
+      const names = await Promise.all(mirrors.map((mirror) => new MirrorActivity(catalog, mirror).sourceNames()));
+      return new Map(names.flatMap((each) => [...each]));
+    },
     snapshotsInUse: (table) => undeliveredSnapshots({ catalog, configured: outputs }, table),
     imported: async (io) => (await imports.claims(io)).isRead,
     clearCache: ({ uuid }, usedBeforeMs) => clearSqlCache(cacheDir, (other) => other === uuid, usedBeforeMs),

@@ -1,5 +1,5 @@
 import { childController } from "../base/index.js";
-import { displayName, SYSTEM_NAMESPACE } from "../catalog/index.js";
+import { SYSTEM_NAMESPACE } from "../catalog/index.js";
 import type { PurgeNeighbours } from "../maintenance/index.js";
 import { MirrorActivity } from "../mirror/index.js";
 import { mirrorsOf } from "./mirrors.js";
@@ -25,7 +25,7 @@ export function purgeNeighboursOf(lake: Lake, signal: AbortSignal): PurgeNeighbo
     return outcomes.every(({ status }) => status === "fulfilled");
   };
   return {
-    locate: async (table, condition) => (await openSql(lake)).locate(table, condition, { signal }),
+    locate: async (table, search) => (await openSql(lake)).locate(table, search, { signal }),
     settle,
     async clearSpools(table) {
       const activity = mirrors.find(({ name }) => name === table.model.mirror?.mirror)?.activity;
@@ -34,20 +34,6 @@ export function purgeNeighboursOf(lake: Lake, signal: AbortSignal): PurgeNeighbo
       if (strays.length === 0 || !(await settle(table))) return;
       for (const url of await activity!.straySpools(lake.storage))
         if (strays.includes(url)) await lake.storage.delete(url);
-    },
-    async ownsRejects({ uuid, name, model }) {
-      const names = new Map(
-        (await Promise.all(mirrors.map(({ activity }) => activity.sourceNames()))).flatMap((m) => [...m]),
-      );
-      const queried = await Promise.all(mirrors.filter(({ hasSlot }) => !hasSlot).map((mirror) => mirror.tables()));
-      const others = new Set([
-        ...[...names].flatMap(([id, source]) => (id === uuid ? [] : [source])),
-        ...queried.flat(),
-      ]);
-      const isOwn = (source: string): boolean =>
-        source === names.get(uuid) || source.replaceAll('"', "") === displayName(name).replaceAll('"', "");
-      // A name that no table has now may be one that this table had.
-      return (source) => isOwn(source) || (model.mirror !== undefined && !others.has(source));
     },
   };
 }

@@ -1,4 +1,4 @@
-import type { Catalog, StoredTable } from "../catalog/index.js";
+import type { Catalog, RowSearch, StoredTable } from "../catalog/index.js";
 import type { TableIO } from "../writer/index.js";
 
 export interface Policy {
@@ -31,18 +31,18 @@ export interface Neighbours {
   imported(io: TableIO): Promise<(url: string) => boolean>;
   /** Removes the local copies of the table's files, but for those that a query has taken up since that time. */
   clearCache(table: StoredTable, usedBeforeMs: number): Promise<void>;
+  /** Each mirrored table's name in the source, as Lake's own tables spell it, by the lake table's UUID. */
+  sourceNames(): Promise<ReadonlyMap<string, string>>;
 }
 
 /** What only a purge needs of the rest of Lake. */
 export interface PurgeNeighbours {
-  /** The positions of the live rows that meet a condition in SQL, by data file. */
-  locate(table: StoredTable, condition: string): Promise<ReadonlyMap<string, ArrayLike<number>>>;
+  /** The positions of the rows that the search finds, by data file. */
+  locate(table: StoredTable, search: RowSearch): Promise<ReadonlyMap<string, ArrayLike<number>>>;
   /** Waits until running mirrors have committed or given up all that they had begun. False if that cannot be told. */
   settle(table: StoredTable): Promise<boolean>;
   /** Deletes the spools that a mirror no longer needs, but was killed before it could remove. */
   clearSpools(table: StoredTable): Promise<void>;
-  /** Tells by its `table_name` whether a row of `_lake.rejects` may have come from the table. */
-  ownsRejects(table: StoredTable): Promise<(tableName: string) => boolean>;
 }
 
 export interface MaintenanceContext {

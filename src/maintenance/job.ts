@@ -40,7 +40,7 @@ export class ImportError extends LakeError {
   }
 }
 
-export interface Change extends Pick<TableChange, "requirements" | "updates"> {
+export interface Change extends Pick<TableChange, "requirements" | "updates" | "actions"> {
   /** Removes what was written for it, once it is known not to be committed. */
   readonly discard?: () => Promise<void>;
 }
@@ -161,10 +161,10 @@ export async function commitChange(
       const table = await loadTable(job);
       const change = await make(table);
       if (!change || change.updates.length === 0) return { table: undefined };
-      const { requirements, updates } = change;
+      const { requirements, updates, actions } = change;
       try {
         if (!job.hasTurn && updates.some(({ action }) => action === "add-snapshot")) await letMirrorThrough(job, table);
-        const tables = [{ name: job.target.name, uuid: job.target.uuid, requirements, updates }];
+        const tables = [{ name: job.target.name, uuid: job.target.uuid, requirements, updates, actions }];
         return { table: (await job.catalog.commit({ author: "maintenance", tables, lease: job.lease })).tables[0] };
       } catch (error) {
         if (!isLakeError(error, "unknown-outcome")) await change.discard?.();

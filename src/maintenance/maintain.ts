@@ -7,6 +7,7 @@ import { mergeMetadata, type Rewritten, rewriteBins } from "./compaction/compact
 import { dueFiles, type Effort, inRounds } from "./compaction/compaction-plan.js";
 import { erasureTimes, type MaintenanceContext } from "./context.js";
 import { eraseFromFiles, isErasureDue, overdueRefs, sealErasure } from "./erasure/erasure.js";
+import { eraseHiddenColumns, unerasedFields } from "./erasure/hidden-columns.js";
 import { deleteRejects, isRejects } from "./erasure/rejects.js";
 import { commitChange, ImportError, type Job, loadTable, openEdit, type TableRef, tryJob, withJob } from "./job.js";
 import { expiryChange, planExpiry } from "./retention.js";
@@ -18,6 +19,7 @@ const THOROUGH_SWEEPS = 2;
 /** In the background, a few snapshots too many are not worth a metadata file. */
 const EXPIRY_SLACK = 0.1;
 const HELD_NOTE = "purge_within cannot erase the rows that it is held at, until CALL system.adopt_version";
+const OUTPUT_NOTE = "its files hold the values of hidden columns until its outputs have caught up";
 
 /** What one pass over a table did. Plain data, so that it can cross to another thread. */
 export interface Report {
@@ -25,6 +27,7 @@ export interface Report {
   filesWritten: number;
   bytesWritten: number;
   mergedMetadata: boolean;
+  erasedHidden?: boolean;
   snapshotsExpired: number;
   tagsAdded: string[];
   refsDropped: string[];
@@ -48,10 +51,15 @@ function addRewrite(report: Report, rewritten: Rewritten | undefined): void {
   for (const key of ["filesRead", "filesWritten", "bytesWritten"] as const) report[key] += rewritten?.[key] ?? 0;
 }
 
+async function eraseHidden(job: Job, report: Report): Promise<void> {
+  report.erasedHidden = await eraseHiddenColumns(job);
+  if (!report.erasedHidden) report.notes.push(OUTPUT_NOTE);
+}
+
 async function compact(job: Job, effort: Effort, report: Report): Promise<void> {
   const { purgeWithinMs } = job.policy;
   const startMs = Date.now();
-  if (purgeWithinMs && isRejects(job.target)) await deleteRejects(job, (_, atMs) => atMs < startMs - purgeWithinMs);
+  if (purgeWithinMs && isRejects(job.target)) await deleteRejects(job, ({ atMs }) => atMs < startMs - purgeWithinMs);
   if (purgeWithinMs && isErasureDue(await loadTable(job), erasureTimes(purgeWithinMs).rewriteMs, startMs)) {
     for (const rewritten of await eraseFromFiles(job)) addRewrite(report, rewritten);
     await sealErasure(job, startMs);
@@ -112,6 +120,7 @@ async function pass(job: Job, effort: Effort, cleansUp: boolean): Promise<Report
       report.notes.push(`not compacted. ${error.message.replace(/\.$/, "")}`);
     else failures.push(error);
   };
+  if (unerasedFields(table).length > 0 && !forbidsCleanUp(table)) await eraseHidden(job, report).catch(goOn);
   if (table.metadata["format-version"] === 1) report.notes.push("not compacted, since it has format 1");
   else await compact(job, effort, report).catch(goOn);
   if (forbidsCleanUp(table)) report.notes.push("nothing expires, since its property gc.enabled is false");
@@ -141,6 +150,7 @@ export function tendTable(
 export function describeReport(report: Report): string[] {
   const { filesRead, filesWritten, bytesWritten, snapshotsExpired, filesDeleted, bytesDeleted } = report;
   return [
+    report.erasedHidden === true && "erased the values of hidden columns",
     filesRead > 0 && `rewrote ${count(filesRead, "file")} as ${filesWritten} (${formatBytes(bytesWritten)})`,
     report.mergedMetadata && "merged delete files or manifests",
     report.tagsAdded.length > 0 && `tagged ${report.tagsAdded.join(", ")}`,

@@ -11,6 +11,10 @@ interface Point {
   readonly untilMs: number;
 }
 
+export function isRestorePoint(ref: string): boolean {
+  return /^lake-(?:hourly|daily|before-copy|before-truncate)-\d{4}-/.test(ref);
+}
+
 /** `2026-03-01T09-30-00`, cut to a length. */
 function stamp(timeMs: number, length: number): string {
   return new Date(timeMs).toISOString().slice(0, length).replaceAll(":", "-");

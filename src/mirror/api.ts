@@ -17,6 +17,8 @@ export interface TableRule {
   /** Holds back all other columns. */
   readonly columns?: readonly string[] | undefined;
   readonly mask?: ReadonlyMap<string, "hash" | "redact"> | undefined;
+  /** Later columns that only look like hidden ones. */
+  readonly reveal?: readonly string[] | undefined;
   readonly where?: string | undefined;
   /** Each transform as Iceberg spells it: `identity`, `month`, `bucket[16]`. */
   readonly partitionBy?: readonly { readonly column: string; readonly transform: string }[] | undefined;

@@ -11,7 +11,8 @@ import {
 } from "../postgres/index.js";
 import { sourcePartitionFolder, sourcePartitionOf } from "../writer/index.js";
 import { type ColumnExtent, extentOf } from "./model/extents.js";
-import { chosenColumn, isExcluded, type Mask, maskOf, type TableOptions } from "./options/options.js";
+import { isExcluded, maskOf } from "./options/hiding.js";
+import { chosenColumn, type Mask, type TableOptions } from "./options/options.js";
 import { lakeColumns } from "./rows/lake-columns.js";
 
 interface MaskedColumn extends CopiedColumn {
@@ -40,7 +41,7 @@ function mappedColumn(
   options: TableOptions,
   extents: readonly ColumnExtent[],
 ): MappedColumn {
-  const mask = maskOf(source, options);
+  const mask = maskOf(shape, source, options);
   if (mask)
     return {
       source: asDecoded(source, true),

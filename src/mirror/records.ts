@@ -5,6 +5,7 @@ import type { ColumnTally } from "../system-tables/index.js";
 import type { CopyProgress } from "./api.js";
 import { type Format1State, migrateTableRecord } from "./model/format-1.js";
 import type { TableState } from "./model/table-state.js";
+import type { Lineage } from "./options/lineage.js";
 import type { TableOptions } from "./options/options.js";
 
 /** Covers every row under a mirror's prefix in the catalog's state, and the spool files that they name. */
@@ -22,6 +23,8 @@ export interface SourceRecord {
   readonly ready: boolean;
   /** What the names in `tables:` were first seen to mean, so that they follow renames. */
   readonly bindings: readonly NameBinding[];
+  /** The tables of which something is hidden, and which come from which. */
+  readonly lineage?: readonly Lineage[];
   /** Of the last choice of tables. */
   readonly warnings?: readonly string[];
   /** The log that the position belongs to. */

@@ -1,4 +1,4 @@
-import type { StoredTable, TableName } from "../catalog/index.js";
+import { isBlank, type StoredTable, type TableName } from "../catalog/index.js";
 import { currentSchema, type Field, findSchema, type Schema, type Snapshot } from "../format/index.js";
 
 /** All that a receiver is told of a table, besides its rows. */
@@ -32,10 +32,20 @@ export function layoutOf(table: StoredTable, snapshot: Snapshot | undefined, kno
   const schema = findSchema(table.metadata, snapshot?.["schema-id"]) ?? currentSchema(table.metadata);
   // A table that has left its mirror had it still for the snapshots that are waiting.
   const last = snapshot && known?.mirror !== undefined ? known : undefined;
+  // To a receiver that knows a hidden field, its stand-in is no news. The values of both are withheld.
+  const asKnown = (field: Field): Field => {
+    const hidden = table.model.hidden?.find(({ standIn }) => standIn === field.id);
+    const old = known?.fields.find(({ id }) => id === hidden?.fieldId);
+    return old ? { ...old, name: field.name } : field;
+  };
+  const fields = schema.fields.map(plainField).map(asKnown);
+  const hasHiddenKey =
+    known?.key.some((id) => isBlank(table.model, id)) &&
+    known.key.every((id) => fields.some((field) => field.id === id));
   return {
     name: table.name,
-    fields: schema.fields.map(plainField),
-    key: keyOf(table, schema, last?.key ?? []),
+    fields,
+    key: known && hasHiddenKey ? known.key : keyOf(table, schema, last?.key ?? []),
     mirror: table.model.mirror?.mirror ?? last?.mirror,
   };
 }

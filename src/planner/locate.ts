@@ -1,28 +1,82 @@
 import { LakeError } from "../base/index.js";
-import type { StoredTable } from "../catalog/index.js";
+import { isBlank, type RowSearch, rowKey, type StoredTable } from "../catalog/index.js";
 import { wordsOf } from "../columns/index.js";
+import { currentSchema, type Field, findSchema, type Snapshot } from "../format/index.js";
 import type { Context } from "./context.js";
 import { project } from "./directory.js";
-import { givenRelation } from "./query/binder.js";
+import { type Given, givenRelation } from "./query/binder.js";
 import { Query } from "./query/query.js";
-import { FILE_COLUMN, POSITION_COLUMN } from "./query/scan.js";
+import { FILE_COLUMN, POSITION_COLUMN, type Source } from "./query/scan.js";
 import { currentRows } from "./query/sources.js";
 import { parseStatements } from "./syntax/parse.js";
-import { sql } from "./syntax/sql-text.js";
-import { spell } from "./syntax/tokens.js";
+import { type SqlPart, SqlText, sql } from "./syntax/sql-text.js";
+import { quoteName, spell } from "./syntax/tokens.js";
+
+/** Postgres numbers no column higher. Those above are Lake's own, such as that of `synced_at`. */
+const MAX_ATTNUM = 1600;
+
+function conditionOf({ name }: StoredTable, condition: string): SqlPart {
+  const [statement, ...others] = parseStatements(`DELETE FROM ${spell(name.name)} WHERE ${condition}`);
+  if (statement?.kind !== "delete" || !statement.where || others.length > 0)
+    throw new LakeError("usage", `${condition} is not one condition.`);
+  return sql`(${statement.where})`;
+}
+
+function writtenFields({ metadata }: StoredTable, snapshot: Snapshot): readonly Field[] {
+  return (findSchema(metadata, snapshot["schema-id"]) ?? currentSchema(metadata)).fields;
+}
+
+/** Every column of every version under its latest name, each in the type that it had in the snapshot. */
+function rowsAt(stored: StoredTable, snapshot?: Snapshot): Source {
+  const master = currentRows(project(stored, { kind: "master" })!);
+  if (!snapshot) return master;
+  const written = writtenFields(stored, snapshot);
+  const fields = master.schema.fields.map((field) => {
+    const formerIds = stored.model.columns.find((column) => column.field.id === field.id)?.formerFieldIds ?? [];
+    const then = written.find(({ id }) => id === field.id || formerIds.includes(id)) ?? field;
+    return { ...then, name: field.name, required: false };
+  });
+  return { ...master, snapshot, schema: { ...master.schema, fields } };
+}
+
+/** What tells that a row of these snapshots is one of main's: the key or, without one that has lasted, the whole row. */
+function identifyingColumns(stored: StoredTable, snapshots: readonly Snapshot[]): string[] {
+  const { metadata, model } = stored;
+  const lasting = currentSchema(metadata).fields.filter(
+    ({ id }) => !isBlank(model, id) && snapshots.every((each) => writtenFields(stored, each).some((f) => f.id === id)),
+  );
+  const key = rowKey(stored).map(({ id }) => id);
+  const hasKey = key.length > 0 && key.every((id) => lasting.some((field) => field.id === id));
+  const isOfRow = (id: number): boolean =>
+    model.mirror?.columns.some(({ fieldId, attnum }) => fieldId === id && attnum <= MAX_ATTNUM) ?? true;
+  return lasting.filter(({ id }) => (hasKey ? key.includes(id) : isOfRow(id))).map(({ name }) => quoteName(name));
+}
 
 export async function locateRows(
   context: Context,
   stored: StoredTable,
-  condition: string,
+  { snapshot, condition, deletedSince }: RowSearch,
 ): Promise<Map<string, number[]>> {
   const { name } = stored;
-  const [statement, ...others] = parseStatements(`DELETE FROM ${spell(name.name)} WHERE ${condition}`);
-  if (statement?.kind !== "delete" || !statement.where || others.length > 0)
-    throw new LakeError("usage", `${condition} is not one condition.`);
-  const source = { ...currentRows(project(stored, { kind: "master" })!), located: true };
-  const text = sql`SELECT ${FILE_COLUMN}, ${POSITION_COLUMN} FROM ${givenRelation(0, name.name)} WHERE (${statement.where})`;
-  return Query.using(context, text, [{ name, alias: name.name, source }], async (query) => {
+  const source = { ...rowsAt(stored, snapshot), located: true };
+  const rows = givenRelation(0, name.name);
+  const given: Given[] = [{ name, alias: name.name, source }];
+  const tests = condition === undefined ? [] : [conditionOf(stored, condition)];
+  if (snapshot && deletedSince) {
+    given.push(
+      { name, alias: "then", source: rowsAt(stored, deletedSince) },
+      { name, alias: "now", source: rowsAt(stored) },
+    );
+    const columns = identifyingColumns(stored, [snapshot, deletedSince]);
+    const list = columns.join(", ");
+    const gone = `SELECT ${list} FROM ${givenRelation(1, "then")} EXCEPT SELECT ${list} FROM ${givenRelation(2, "now")}`;
+    const same = columns.map((column) => `lake_gone.${column} IS NOT DISTINCT FROM ${rows}.${column}`).join(" AND ");
+    // With no column in common, main has been replaced, and none of its rows are left.
+    tests.push(same ? `EXISTS (FROM (${gone}) lake_gone WHERE ${same})` : String(snapshot === deletedSince));
+  }
+  if (tests.length === 0) return new Map();
+  const text = sql`SELECT ${FILE_COLUMN}, ${POSITION_COLUMN} FROM ${rows} WHERE ${SqlText.join(tests, " OR ")}`;
+  return Query.using(context, text, given, async (query) => {
     const found = (await query.tasksOf(source)).map(({ file }): [string, number[]] => [file.path, []]);
     for await (const [file, position] of query.select(["*"], ["int", "long"])) {
       const [files, positions] = [wordsOf(file!.values), wordsOf(position!.values)];

@@ -1,5 +1,5 @@
 import { isLakeError, LakeError, retry } from "../base/index.js";
-import type { Catalog, StoredTable } from "../catalog/index.js";
+import type { Catalog, RowSearch, StoredTable } from "../catalog/index.js";
 import type { TableIO } from "../writer/index.js";
 import { type Access, FULL_ACCESS } from "./access.js";
 import type { Context } from "./context.js";
@@ -111,9 +111,9 @@ export class Session {
     return this.attempt(options, (context) => diffRefs(context, table, from, to, options.sampleRows));
   }
 
-  /** The positions of the table's live rows that meet the condition, by data file. It may name dropped columns too. */
-  locate(table: StoredTable, condition: string, options: RunOptions = {}): Promise<Map<string, number[]>> {
-    return this.attempt(options, (context) => locateRows(context, table, condition));
+  /** The positions of the table's rows that the search finds, by data file. Its condition may name dropped columns too. */
+  locate(table: StoredTable, search: RowSearch, options: RunOptions = {}): Promise<Map<string, number[]>> {
+    return this.attempt(options, (context) => locateRows(context, table, search));
   }
 
   private transact(

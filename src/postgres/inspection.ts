@@ -35,6 +35,16 @@ export interface OtherTable extends SourceName {
   readonly root?: number | null;
 }
 
+/** A table or partition, as far as it tells where its rows may have come from. */
+export interface SourceTable extends SourceName {
+  readonly oid: number;
+  readonly isPartition: boolean;
+  /** It is partitioned, or has children. */
+  readonly isParent: boolean;
+  readonly parents: readonly number[];
+  readonly columns: readonly string[];
+}
+
 export interface LeafSize {
   readonly oid: number;
   readonly pages: number;
@@ -61,6 +71,11 @@ export async function listTables(db: Connection): Promise<{ tables: ListedTable[
       ...all.filter(({ oid }) => distributed.has(oid)).map((table) => ({ ...table, kind: "distributed" }) as const),
     ],
   };
+}
+
+/** By oid. */
+export function listAllTables(db: Connection): Promise<SourceTable[]> {
+  return db.query<SourceTable>(sqlFile("all-tables"));
 }
 
 /** Tables that no longer exist are left out. */

@@ -97,12 +97,11 @@ test("a full disk shows in status and metrics, and once it has room the mirror a
 });
 
 describe("lake purge", () => {
-  test("reaches the SQL cache and what kills left behind, but not the rejects of a query mirror", async () => {
+  test("reaches the SQL cache and what kills left behind", async () => {
     const [minio, db] = [await startMinio(), await postgres.createDatabase()];
     onTestFinished(() => minio.stop());
     await db.sql("CREATE TABLE t (id int PRIMARY KEY, name text); INSERT INTO t VALUES (1, 'a-forget-me'), (2, 'b')");
-    const q = { source: db.url, query: "SELECT 'NaN'::numeric(5, 1) AS n", to: "q" };
-    const { lake, csv } = lakeOf({ s3: minio, config: { mirrors: { app: { source: db.url }, q } } });
+    const { lake } = lakeOf({ s3: minio, source: db.url });
     await lake.call("sync");
     await lake.call("sql", "CREATE TABLE u AS SELECT 'a-dropped' AS name; FROM u; DROP TABLE u PURGE");
     const query = lake.spawn("sql", "SELECT count(DISTINCT name || i % 2) FROM t, range(1000000000000) r (i)");
@@ -114,7 +113,6 @@ describe("lake purge", () => {
     await lake.call("purge", "t", "--where", "id = 1", "--yes");
     await lake.call("maintain");
     for (const text of ["forget-me", "a-dropped"]) expect(await placesHolding(lake.folder, text)).toEqual([]);
-    expect(await csv("SELECT table_name FROM _lake.rejects")).toEqual(["public.q"]);
   });
 
   test("erases rows, columns and rejects from every file while the mirror goes on", async () => {

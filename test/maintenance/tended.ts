@@ -37,6 +37,7 @@ export const ALONE: Neighbours = {
   isMirrorRetrying: async () => false,
   snapshotsInUse: async () => [],
   imported: async () => () => false,
+  sourceNames: async () => new Map(),
   clearCache: async () => undefined,
 };
 
@@ -44,7 +45,6 @@ export const NO_MIRROR: PurgeNeighbours = {
   locate: async () => new Map(),
   settle: async () => true,
   clearSpools: async () => undefined,
-  ownsRejects: async () => () => true,
 };
 
 interface Options extends Partial<Pick<NewTable, "formatVersion" | "spec" | "sortOrder" | "properties">> {

@@ -216,7 +216,7 @@ test("a copy that fails late is not read again at each look, but when asked", as
   await mirror.expectEqual();
 });
 
-test("an edited config copies only the tables that need it, holds back a backlog, and says how to purge", async () => {
+test("an edited config copies only the tables that need it, and holds back a backlog", async () => {
   const mirror = await mirrorOf(
     server,
     `CREATE TABLE a (id int PRIMARY KEY, x text DEFAULT 'd', y text); CREATE TABLE b (LIKE a INCLUDING ALL); CREATE TABLE c (LIKE a INCLUDING ALL);
@@ -238,7 +238,7 @@ test("an edited config copies only the tables that need it, holds back a backlog
   expect(await mirror.files("a")).toEqual(expect.arrayContaining(files));
   expect(await filesHolding(mirror, "secret-")).toEqual([]);
   expect((await mirror.schemaChanges()).map(({ kind }) => kind)).not.toContain("change_default");
-  expect(mirror.logged.join("\n")).toMatch(/lake purge public\.a --column x --yes[\s\S]*lake purge public\.b --yes/);
+  expect((await byId(mirror, "a_v1")).map(({ x }) => x)).toEqual([null, null]);
 
   await mirror.db.ownerSql("UPDATE b SET id = 2");
   await mirror.sync();

@@ -1,8 +1,6 @@
 import { LakeError } from "../../base/index.js";
 import {
-  applyTableUpdates,
   currentSchema,
-  type Field,
   findRef,
   MAIN_BRANCH,
   type Schema,
@@ -14,19 +12,16 @@ import type { TableAction } from "../commit.js";
 import { type BranchSchema, HOLD_TAG, type TableState } from "../model.js";
 import { callOn, type TableName } from "../names.js";
 import { describeChange, schemaChanges } from "../schema-changes.js";
-import { changesRows, findBranch, getBranch, headOf, snapshotsBetween, withBranch } from "./branches.js";
+import { changesRows, findBranch, getBranch, headOf, snapshotsBetween, updated, withBranch } from "./branches.js";
+import { hideFields, isMasking, markErased } from "./hiding.js";
 import { replaySchema } from "./replay.js";
-import { latestVersion } from "./versions.js";
+import { latestVersion, successorsOf } from "./versions.js";
 
 export interface ActionContext {
   readonly name: TableName;
   /** For messages. */
   readonly tableName: string;
   readonly nowMs: number;
-}
-
-export function updated(table: TableState, updates: readonly TableUpdate[], nowMs: number): TableState {
-  return { ...table, metadata: applyTableUpdates(table.metadata, updates, nowMs).metadata };
 }
 
 /** Keeps the ref's retention. Without a snapshot there is nothing to point at. */
@@ -72,11 +67,12 @@ function diverged(branch: string, { tableName }: ActionContext, why: string): La
 /** Whether main can take the branch's snapshot, and lose nothing. */
 function canTakeRows({ metadata }: TableState, branch: BranchSchema): boolean {
   const main = metadata["current-snapshot-id"];
-  if (main === branch.forkSnapshotId || snapshotsBetween(metadata, main, headOf(metadata, branch.name))) return true;
+  if (snapshotsBetween(metadata, main, headOf(metadata, branch.name))) return true;
+  if (!branch.hasOwnRows) return false;
+  if (main === branch.forkSnapshotId) return true;
   // Background compaction alone must not stand in the way. Its work is lost, and done again later.
   const sinceFork = snapshotsBetween(metadata, branch.forkSnapshotId, main);
-  const onlyCompacted = sinceFork?.some(changesRows) === false && sameSchema(branch.base, currentSchema(metadata));
-  return onlyCompacted && branch.hasOwnRows === true;
+  return sinceFork?.some(changesRows) === false && sameSchema(branch.base, currentSchema(metadata));
 }
 
 /** Brings the branch's schema changes to main, whose snapshot is already the right one. The two are then level. */
@@ -120,6 +116,17 @@ export function releaseHold(table: TableState, nowMs: number): TableState {
   return updated({ ...table, model }, refUpdates(table, HOLD_TAG, undefined), nowMs);
 }
 
+/** Rows that wait only for a new mask need not, once the clear values are hidden. */
+function thawed(table: TableState, nowMs: number): TableState {
+  const { model } = table;
+  if (!model.hold?.frozen) return table;
+  const changes = schemaChanges(model.hold.frozen, currentSchema(table.metadata), successorsOf(model));
+  const retypes = changes.filter(({ kind }) => kind === "retype");
+  if (retypes.length === 0 || !retypes.every((change) => isMasking(model, change))) return table;
+  const [released, { version }] = [releaseHold(table, nowMs), model.hold];
+  return version === latestVersion(model).version ? released : { ...released, model: { ...model, hold: { version } } };
+}
+
 function retireVersion(table: TableState, number: number, { name, tableName }: ActionContext): TableState {
   const { model } = table;
   const latest = latestVersion(model).version;
@@ -134,17 +141,13 @@ function retireVersion(table: TableState, number: number, { name, tableName }: A
   return { ...table, model: { ...model, versions } };
 }
 
-function forgetDefaults({ metadata, model }: TableState, fieldIds: readonly number[]): TableState {
-  const bare = (field: Field): Field => {
-    const { "initial-default": _initial, "write-default": _write, ...rest } = field;
-    return fieldIds.includes(field.id) ? rest : field;
-  };
-  const current = currentSchema(metadata);
-  const schemas = metadata.schemas.map((each) =>
-    each === current ? each : { ...each, fields: each.fields.map(bare) },
+function repoint(table: TableState, { ref, head, fork }: TableAction & { kind: "repoint" }, nowMs: number): TableState {
+  const type = findRef(table.metadata, ref)?.type;
+  const updates = head === undefined ? [] : refUpdates(table, ref, head, type);
+  const branches = table.model.branches.map((branch) =>
+    branch.name === ref && fork !== undefined ? { ...branch, forkSnapshotId: fork } : branch,
   );
-  const columns = model.columns.map((column) => ({ ...column, field: bare(column.field) }));
-  return { metadata: { ...metadata, schemas }, model: { ...model, columns } };
+  return updated({ ...table, model: { ...table.model, branches } }, updates, nowMs);
 }
 
 export function applyAction(table: TableState, action: TableAction, context: ActionContext): TableState {
@@ -157,7 +160,11 @@ export function applyAction(table: TableState, action: TableAction, context: Act
       return releaseHold(table, context.nowMs);
     case "retire-version":
       return retireVersion(table, action.version, context);
-    case "forget-defaults":
-      return forgetDefaults(table, action.fieldIds);
+    case "hide-fields":
+      return thawed(hideFields(table, action.fieldIds, context.nowMs), context.nowMs);
+    case "mark-erased":
+      return markErased(table, action.fieldIds);
+    case "repoint":
+      return repoint(table, action, context.nowMs);
   }
 }

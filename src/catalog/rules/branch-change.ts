@@ -12,8 +12,8 @@ import {
 import type { TableChange } from "../commit.js";
 import type { TableState } from "../model.js";
 import { type SchemaChange, schemaChanges } from "../schema-changes.js";
-import { type ActionContext, refUpdates, updated } from "./actions.js";
-import { getBranch, hasOwnRowsAfter, withBranch, withSchema } from "./branches.js";
+import { type ActionContext, refUpdates } from "./actions.js";
+import { getBranch, hasOwnRowsAfter, updated, withBranch, withSchema } from "./branches.js";
 import { guardFieldIds, guardTypes, refused } from "./guards.js";
 import { projectTable } from "./projection.js";
 
@@ -49,7 +49,7 @@ export function changeBranch(
   const schema = currentSchema(result);
   const changes = schemaChanges(branch.schema, schema);
   const [oldHead, head] = [seen["current-snapshot-id"], result["current-snapshot-id"]];
-  guardFieldIds(before.metadata, changes);
+  guardFieldIds(before, changes);
   if (oldHead !== undefined) guardTypes(changes);
 
   let metadata = { ...before.metadata, "last-column-id": result["last-column-id"] };

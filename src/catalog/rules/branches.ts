@@ -12,9 +12,14 @@ import {
   type Snapshot,
   sameSchema,
   type TableMetadata,
+  type TableUpdate,
 } from "../../format/index.js";
 import { type BranchSchema, HOLD_TAG, type TableState } from "../model.js";
 import { replaySchema } from "./replay.js";
+
+export function updated(table: TableState, updates: readonly TableUpdate[], nowMs: number): TableState {
+  return { ...table, metadata: applyTableUpdates(table.metadata, updates, nowMs).metadata };
+}
 
 export function headOf(metadata: TableMetadata, ref: string): bigint | undefined {
   return findRef(metadata, ref)?.["snapshot-id"];
@@ -51,6 +56,9 @@ function fromHistory(metadata: TableMetadata, name: string): BranchSchema {
   const onMain = new Set(ancestry(metadata, metadata["current-snapshot-id"]));
   const line = ancestry(metadata, headOf(metadata, name));
   const forkSnapshotId = line.find((snapshot) => onMain.has(snapshot))?.["snapshot-id"];
+  // A tag with rows of its own is on record, so this one is of a part of main that has expired.
+  if (forkSnapshotId === undefined && findRef(metadata, name)?.type === "tag")
+    return { name, schema, base: schema, forkSnapshotId: headOf(metadata, name), hasOwnRows: false };
   const hasOwnRows = line.some((snapshot) => !onMain.has(snapshot) && changesRows(snapshot));
   return { name, schema, base: schema, forkSnapshotId, hasOwnRows };
 }
@@ -87,7 +95,8 @@ export function withBranch(table: TableState, branch: BranchSchema, nowMs: numbe
   const { name } = branch;
   const [metadata, schema] = withSchema(table.metadata, branch.schema, nowMs);
   const others = table.model.branches.filter((each) => each.name !== name);
-  const goesWithoutSaying = findRef(metadata, name)?.type === "tag" && snapshotSchema(metadata, name) === schema;
+  const goesWithoutSaying =
+    findRef(metadata, name)?.type === "tag" && snapshotSchema(metadata, name) === schema && !branch.hasOwnRows;
   const branches = goesWithoutSaying ? others : [...others, { ...branch, schema }];
   return { metadata, model: { ...table.model, branches } };
 }

@@ -28,6 +28,7 @@ import {
   refused,
   withoutReserved,
 } from "./guards.js";
+import { withMasks } from "./hiding.js";
 import { parseModel, stringifyModel } from "./model-json.js";
 import { projectTable } from "./projection.js";
 import { followSource } from "./source-changes.js";
@@ -121,11 +122,10 @@ export class Draft {
       nowMs,
     );
     if (before && author === "client" && schemasMadeCurrent.length === 0) table = this.followPromotion(before, table);
-    if (change.binding !== undefined)
-      table = { ...table, model: { ...table.model, mirror: change.binding ?? undefined } };
-    if (change.binding !== undefined && before) {
-      const formerMirror = change.binding ? undefined : (before.model.mirror ?? before.model.formerMirror);
-      table = { ...table, model: { ...table.model, formerMirror } };
+    if (change.binding !== undefined) {
+      const formerMirror = change.binding ? undefined : (before?.model.mirror ?? before?.model.formerMirror);
+      const model = { ...withMasks(table.model), mirror: change.binding ?? undefined, formerMirror };
+      table = { ...table, model: withMasks(model) };
     }
     for (const action of change.actions ?? []) table = applyAction(table, action, this.context);
 
@@ -143,7 +143,7 @@ export class Draft {
 
     const changes = schema === oldSchema ? [] : schemaChanges(oldSchema, schema, change.successors);
     const keepsFiles = before.metadata["current-snapshot-id"] !== undefined && !removed.has(MAIN_BRANCH);
-    guardFieldIds(before.metadata, changes);
+    guardFieldIds(before, changes);
     if (keepsFiles || before.model.mirror) guardTypes(changes);
     if (isUser(author)) guardUserChange({ author, before, after: this.current, changes, ...this.context });
     // Nobody reads a table yet that this commit creates.

@@ -88,10 +88,12 @@ export function guardTypes(changes: readonly SchemaChange[]): void {
 }
 
 /** Branches draw field IDs from one counter. A writer that missed another's draw would read that column's values. */
-export function guardFieldIds(before: TableMetadata, changes: readonly SchemaChange[]): void {
+export function guardFieldIds({ metadata: before, model }: TableState, changes: readonly SchemaChange[]): void {
   const reused = changes.filter(({ kind, field }) => kind === "add" && field.id <= before["last-column-id"]);
   const earlier = reused.length > 0 ? before.schemas.map(fieldsById) : [];
   for (const { field, path } of reused) {
+    if (model.hidden?.some(({ fieldId }) => fieldId === field.id))
+      throw refused(`The field ID ${field.id} of ${path.join(".")} is that of a hidden column`, "Give it a new one.");
     const names = earlier.flatMap((fields) => fields.get(field.id)?.field.name ?? []);
     if (names.length > 0 && !names.includes(field.name))
       throw new LakeError("conflict", `The field ID ${field.id} of ${path.join(".")} belongs to ${names.at(-1)}`, {

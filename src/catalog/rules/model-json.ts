@@ -50,6 +50,8 @@ const storedModel = object(
     mirror: binding,
     formerMirror: binding,
     hold: object({ version: integer(1, 2 ** 31) }, { frozen: readSchema }),
+    hidden: listOf(object({ fieldId: int32, standIn: int32 }, { erased: boolean })),
+    masks: listOf(object({ fieldId: int32, mask: text })),
   },
 );
 
@@ -81,6 +83,8 @@ export function stringifyModel(model: TableModel): string {
     mirror: model.mirror,
     formerMirror: model.formerMirror,
     hold: model.hold,
+    hidden: model.hidden,
+    masks: model.masks,
   });
 }
 
@@ -113,5 +117,7 @@ export function parseModel(json: string, where: string): TableModel {
     ...(stored.mirror && { mirror: stored.mirror }),
     ...(stored.formerMirror && { formerMirror: stored.formerMirror }),
     ...(stored.hold && { hold: stored.hold }),
+    ...(stored.hidden && { hidden: stored.hidden }),
+    ...(stored.masks && { masks: stored.masks }),
   };
 }

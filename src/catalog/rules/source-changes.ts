@@ -1,8 +1,10 @@
 import { currentSchema, fieldsById, type Schema } from "../../format/index.js";
 import { judgeChanges, type Policy, type Verdict } from "../compatibility.js";
-import { HOLD_TAG, type TableState } from "../model.js";
+import { HOLD_TAG, type TableModel, type TableState } from "../model.js";
 import { type Successor, schemaChanges } from "../schema-changes.js";
-import { refUpdates, releaseHold, updated } from "./actions.js";
+import { refUpdates, releaseHold } from "./actions.js";
+import { updated } from "./branches.js";
+import { isBlank, isMasking } from "./hiding.js";
 import { evolveModel, latestVersion, versionSchema } from "./versions.js";
 
 export interface SourceChanges {
@@ -12,6 +14,14 @@ export interface SourceChanges {
   readonly policy: Policy;
   readonly tableName: string;
   readonly nowMs: number;
+}
+
+/** Privacy outranks compatibility: hiding a column holds nothing back, and no version gives its readers the values. */
+function forPrivacy(model: TableModel, verdict: Verdict): Verdict {
+  const { change, whom } = verdict;
+  if (!isMasking(model, change) && !(change.kind === "drop" && isBlank(model, change.field.id))) return verdict;
+  const warning = `What is hidden of ${change.path.join(".")} has changed. No version gives its earlier values.`;
+  return { change, breaks: false, whom, warning };
 }
 
 /** The source cannot be refused, so under `block` the plain name waits instead. */
@@ -56,9 +66,12 @@ export function followSource(
   for (const schema of source.schemas) {
     if (previous) {
       const from = { table: source.tableName, version: latestVersion(model).version };
-      verdicts.push(
-        ...judgeChanges(schemaChanges(previous, schema, source.successors), source.policy.compatibility, from),
+      const judged = judgeChanges(
+        schemaChanges(previous, schema, source.successors),
+        source.policy.compatibility,
+        from,
       );
+      verdicts.push(...judged.map((verdict) => forPrivacy(after.model, verdict)));
     }
     model = evolveModel(model, schema, source.successors, source.nowMs);
     previous = schema;

@@ -160,6 +160,13 @@ export function masterSchema(table: TableState): Schema {
   return projectedSchema(table, needed(full));
 }
 
+/** The columns that tell the table's rows apart, if any do. A source partition's key holds only within it. */
+export function rowKey({ metadata, model }: TableState): Field[] {
+  const { fields, "identifier-field-ids": identifiers = [] } = currentSchema(metadata);
+  const ids = identifiers.length > 0 || !model.mirror || model.mirror.partitioned ? identifiers : model.mirror.key;
+  return fields.filter(({ id }) => ids.includes(id));
+}
+
 /** The dropped columns that live versions still read: optional, and named apart from all others. */
 export function keptFields(table: TableState): Field[] {
   const current = new Set(currentSchema(table.metadata).fields.map((field) => field.id));

@@ -39,6 +39,7 @@ const ruleSchema = z
     exclude: list(text).optional().describe("Columns to leave out. * stands for any characters."),
     columns: list(text).optional().describe("The only columns to mirror."),
     mask: named(oneOf("hash", "redact")).describe("Columns whose values are hidden, and how."),
+    reveal: list(text).optional().describe("Later columns that only look like excluded or masked ones."),
     where: text.optional().describe("A SQL condition that a row must meet."),
     types: named(parsed('string, long, double or, in quotes, "decimal(p, s)" with s ≤ p ≤ 38', lakeType)).describe(
       "Other lake types, by column.",

@@ -21,16 +21,15 @@ export interface Rewritten {
 }
 
 /**
- * Rewrites the bins, which were planned on `planned`, in one commit, with NULL in the fields that are `blanked`.
+ * Rewrites the bins, which were planned on `planned`, in one commit.
  * Undefined if the table has moved beyond them.
  */
 export async function rewriteBins(
   job: Job,
   planned: StoredTable,
   bins: readonly Bin[],
-  blanked: ReadonlySet<number> = new Set(),
 ): Promise<Rewritten | undefined> {
-  const rewrites = bins.map((bin) => new Rewrite(job, planned, bin, blanked));
+  const rewrites = bins.map((bin) => new Rewrite(job, planned, bin));
   const replaced = new Set(bins.flatMap(({ files }) => files.map(({ file }) => file.path)));
   let mayBeCommitted = false;
   try {

@@ -1,6 +1,6 @@
 import { mapConcurrently } from "../../base/index.js";
 import { masterSchema, type StoredTable, writeOptionsOf } from "../../catalog/index.js";
-import { type Batch, type Column, nullColumn, wordsOf } from "../../columns/index.js";
+import { type Batch, type Column, wordsOf } from "../../columns/index.js";
 import {
   currentSchema,
   type DataFile,
@@ -38,12 +38,11 @@ export class Rewrite {
   private readonly fields: readonly Field[];
   private readonly writer: DataFileWriter;
 
-  /** The fields in `blanked` are NULL in the new files. */
   constructor(
     private readonly context: MaintenanceContext,
     private readonly table: StoredTable,
     readonly bin: Bin,
-    private readonly blanked: ReadonlySet<number>,
+    kept: readonly Field[] = masterSchema(table).fields,
   ) {
     const { metadata } = table;
     let rowCount = 0;
@@ -54,7 +53,7 @@ export class Rewrite {
     this.newFiles = new Uint32Array(rowCount);
     this.newPositions = new Uint32Array(rowCount);
     this.fields = [
-      ...masterSchema(table).fields.map((field) => ({ ...field, required: false })),
+      ...kept.map((field) => ({ ...field, required: false })),
       ...(metadata["format-version"] >= 3 ? [ROW_ID, LAST_UPDATED_SEQUENCE_NUMBER] : []),
     ];
     const { folder, codec } = writeOptionsOf(table);
@@ -124,14 +123,11 @@ export class Rewrite {
   }
 
   private async *read(): AsyncIterable<Batch> {
-    const { fields, context, blanked } = this;
+    const { fields, context } = this;
     for (const [live, first] of this.firstOrigins) {
       for await (const { columns, length, positions } of readRows(context.io, live, fields, live.deleted)) {
         context.signal.throwIfAborted();
-        const kept = columns.map((column, at) =>
-          blanked.has(fields[at]!.id) ? nullColumn(column.type, length) : column,
-        );
-        yield { fields: [...fields, ORIGIN], columns: [...kept, origins(positions, first)], length };
+        yield { fields: [...fields, ORIGIN], columns: [...columns, origins(positions, first)], length };
       }
     }
   }

@@ -1,36 +1,11 @@
-import type { Commit, StoredTable } from "../../catalog/index.js";
 import { type Value, valueAt } from "../../columns/index.js";
 import { SCHEMA_CHANGES, systemRows } from "../../system-tables/index.js";
 import { changeOf, commitChange, type Job, openEdit } from "../job.js";
-import type { PurgedColumn } from "./purge-plan.js";
 
 type Facts = Readonly<Record<string, unknown>>;
 
 const TABLE_NAME = SCHEMA_CHANGES.fields.findIndex(({ name }) => name === "table_name");
 const CHANGE = SCHEMA_CHANGES.fields.findIndex(({ name }) => name === "change");
-
-/** In format 3, the rows that are older than a column have their value in its default. Undefined if none has one. */
-export function forgettingCommit(table: StoredTable, columns: readonly PurgedColumn[]): Commit | undefined {
-  const { name, uuid, metadata, model } = table;
-  const chosen = model.columns.filter(({ field }) => columns.some(({ fieldId }) => fieldId === field.id));
-  const fieldIds = chosen.flatMap(({ field, formerFieldIds }) => [field.id, ...formerFieldIds]);
-  const hasDefault = [...metadata.schemas.flatMap(({ fields }) => fields), ...chosen.map(({ field }) => field)].some(
-    (field) => fieldIds.includes(field.id) && (field["initial-default"] ?? field["write-default"]) !== undefined,
-  );
-  const actions = [{ kind: "forget-defaults", fieldIds } as const];
-  return hasDefault
-    ? { author: "maintenance", tables: [{ name, uuid, requirements: [], updates: [], actions }] }
-    : undefined;
-}
-
-/** Every name that the columns have had, in the lake or in the source. */
-export function namesOf({ model }: StoredTable, columns: readonly PurgedColumn[]): Set<string> {
-  const fieldIds = columns.map(({ fieldId }) => fieldId);
-  const ids = model.columns.filter(({ field }) => fieldIds.includes(field.id)).map(({ id }) => id);
-  const inLake = model.versions.flatMap((version) => version.columns).filter(({ id }) => ids.includes(id));
-  const inSource = model.mirror?.columns.filter(({ fieldId }) => fieldIds.includes(fieldId)) ?? [];
-  return new Set([...inLake, ...inSource].map(({ name }) => name));
-}
 
 function withoutDefaults(facts: Facts, names: ReadonlySet<unknown>): Facts {
   if (Array.isArray(facts.columns))

@@ -9,65 +9,77 @@ import {
   type StoredTable,
 } from "../../catalog/index.js";
 import {
+  ancestry,
   currentSnapshot,
+  type Field,
+  fieldsById,
   findSnapshot,
   LAST_UPDATED_SEQUENCE_NUMBER,
   metricsOf,
+  type Properties,
   ROW_ID,
   type Snapshot,
+  type TableMetadata,
   type TableUpdate,
 } from "../../format/index.js";
 import { openFile, planScan, READS_AT_ONCE } from "../../reader/index.js";
 import type { LiveFile } from "../../writer/index.js";
 import { type Rewritten, rewriteBins } from "../compaction/compaction.js";
-import { holdsRetiredColumn, inRounds } from "../compaction/compaction-plan.js";
+import { inRounds } from "../compaction/compaction-plan.js";
 import { changeOf, commitChange, type Job, loadTable, openEdit, withTurn } from "../job.js";
 
 /** A mirror copies a dropped column's values into each row that it updates, so one sweep may not be the last. */
 const MAX_SWEEPS = 8;
 const FREE_SWEEPS = 2;
 
-/** The files with values of the blanked fields, or of a field that no live version has. Metrics may leave some out. */
-async function withUnwantedColumns(
-  job: Job,
-  table: StoredTable,
-  files: readonly LiveFile[],
-  blanked: ReadonlySet<number>,
-): Promise<Set<LiveFile>> {
-  const fields = [...masterSchema(table).fields, ROW_ID, LAST_UPDATED_SEQUENCE_NUMBER];
-  const wanted = new Set(fields.map(({ id }) => id).filter((id) => !blanked.has(id)));
-  const isRetired = holdsRetiredColumn(table);
-  const found = await mapConcurrently(files, READS_AT_ONCE, async (live) => {
-    if (isRetired(live)) return [live];
-    const parquet = await openFile(job.io, live);
-    const mayHold = async (id: number): Promise<boolean> => {
-      const field = fields.find((each) => each.id === id);
-      const nullCount = metricsOf(live.file, id)?.nullCount;
-      if (nullCount !== undefined || !field) return nullCount !== live.file.recordCount;
-      for (const group of parquet.rowGroups.keys()) {
-        const [column] = await parquet.readRowGroup(group, [{ ...field, required: false }]);
-        if (column && column.nullCount < column.length) return true;
-      }
-      return false;
-    };
-    for (const id of parquet.fieldIds) if (!wanted.has(id) && (await mayHold(id))) return [live];
-    return [];
-  });
-  return new Set(found.flat());
+/** In the summary of a seal: the name of its erasure. */
+const SEAL_KEY = "lake.erasure";
+
+export function sealSummary(erasure?: string): Properties {
+  return { "lake.author": "maintenance", ...(erasure && { [SEAL_KEY]: erasure }) };
 }
 
-/** Rewrites main's files until none holds a row that is deleted by now, a blanked field, or a retired one. */
-export async function eraseFromFiles(job: Job, blanked: ReadonlySet<number> = new Set()): Promise<Rewritten[]> {
+export function isByMaintenance({ summary }: Snapshot): boolean {
+  return summary?.["lake.author"] === "maintenance";
+}
+
+/** The snapshot, this one or an ancestor, from which on nothing is left of what the erasure takes. */
+export function sealOf(metadata: TableMetadata, head: Snapshot | undefined, erasure: string): Snapshot | undefined {
+  return ancestry(metadata, head?.["snapshot-id"]).find(({ summary }) => summary?.[SEAL_KEY] === erasure);
+}
+
+/** Whether the file, or its partition, has values of any other field. Metrics alone may leave some out. */
+export async function holdsOtherFields(
+  { io }: Job,
+  { metadata }: StoredTable,
+  live: LiveFile,
+  fields: readonly Field[],
+): Promise<boolean> {
+  const { file } = live;
+  const wanted = fieldsById({ type: "struct", fields: [...fields, ROW_ID, LAST_UPDATED_SEQUENCE_NUMBER] });
+  const spec = metadata["partition-specs"].find((each) => each["spec-id"] === file.specId);
+  return (
+    file.metrics.some(({ fieldId, nullCount, valueCount }) => !wanted.has(fieldId) && nullCount !== valueCount) ||
+    spec?.fields.some((field, at) => !wanted.has(field["source-id"]) && file.partition[at] !== null) ||
+    (await openFile(io, live)).fieldIds.some(
+      (id) => !wanted.has(id) && metricsOf(file, id)?.nullCount !== file.recordCount,
+    )
+  );
+}
+
+/** Rewrites main's files until none holds a row that is deleted by now, or a field that no live version has. */
+export async function eraseFromFiles(job: Job): Promise<Rewritten[]> {
   const done: Rewritten[] = [];
   let withDeletes = true;
   const sweep = async (job: Job): Promise<boolean> => {
     const table = await loadTable(job);
     const files = (await openEdit(job, table)).files();
-    const unwanted = await withUnwantedColumns(job, table, files, blanked);
-    const chosen = files.filter((live) => unwanted.has(live) || (withDeletes && live.deleted));
+    const { fields } = masterSchema(table);
+    const unwanted = await mapConcurrently(files, READS_AT_ONCE, (live) => holdsOtherFields(job, table, live, fields));
+    const chosen = files.filter((live, at) => unwanted[at] || (withDeletes && live.deleted));
     let isWhole = true;
     for (const bins of inRounds(table, chosen)) {
-      const rewritten = await rewriteBins(job, table, bins, blanked);
+      const rewritten = await rewriteBins(job, table, bins);
       if (rewritten) done.push(rewritten);
       else isWhole = false;
     }
@@ -88,9 +100,9 @@ export async function eraseFromFiles(job: Job, blanked: ReadonlySet<number> = ne
 
 /**
  * Commits a snapshot whose manifests name no earlier file, since their bounds are values too, and which has no delete
- * by equality. `sinceMs` is when the erasure began. Gives the snapshot.
+ * by equality. `sinceMs` is when the erasure began. Gives that snapshot, the seal.
  */
-export async function sealErasure(job: Job, sinceMs: number): Promise<Snapshot> {
+export async function sealErasure(job: Job, sinceMs: number, erasure?: string): Promise<Snapshot> {
   const note: TableUpdate = { action: "set-properties", updates: { [ERASED_AT_PROPERTY]: String(sinceMs) } };
   // Merging names the delete files that it removes, so the manifests take a snapshot of their own.
   await commitChange(job, async (table) => {
@@ -98,7 +110,7 @@ export async function sealErasure(job: Job, sinceMs: number): Promise<Snapshot> 
     return changeOf(table, await openEdit(job, table), { mergeDeletes: true });
   });
   const sealed = await commitChange(job, async (table) =>
-    changeOf(table, await openEdit(job, table), { rewriteManifests: true }, [note]),
+    changeOf(table, await openEdit(job, table), { rewriteManifests: true, summary: sealSummary(erasure) }, [note]),
   );
   return currentSnapshot(sealed!.metadata)!;
 }
@@ -108,7 +120,7 @@ export function isErasureDue({ metadata }: StoredTable, periodMs: number, nowMs:
   const erasedAtMs = Number(metadata.properties[ERASED_AT_PROPERTY] ?? 0);
   const head = currentSnapshot(metadata);
   if (!head || nowMs - erasedAtMs < periodMs) return false;
-  const isSealed = head.summary?.["lake.author"] === "maintenance" && head.summary["changed-partition-count"] === "0";
+  const isSealed = isByMaintenance(head) && head.summary?.["changed-partition-count"] === "0";
   return erasedAtMs === 0 || !isSealed || head.summary?.["total-delete-files"] !== "0";
 }
 

@@ -1,20 +1,20 @@
 import { LakeError, suggestion } from "../../base/index.js";
 import {
   type Commit,
-  callOn,
   displayName,
-  findBranch,
   MissingError,
   masterSchema,
+  type RowSearch,
   refNames,
   type StoredTable,
 } from "../../catalog/index.js";
 import { currentSchema, findRef, schemaUpdates } from "../../format/index.js";
-import { REJECTS } from "../../system-tables/index.js";
 import { forbidsCleanUp } from "../../table-files/index.js";
 import type { MaintenanceContext, PurgeNeighbours } from "../context.js";
-import { openEdit, type TableRef } from "../job.js";
-import { isRejects, markRejects } from "./rejects.js";
+import type { TableRef } from "../job.js";
+import { isRestorePoint } from "../restore-points.js";
+import { pinnedSnapshots, searchIn } from "./refs.js";
+import { countRejects } from "./traces.js";
 
 export type PurgeContext = MaintenanceContext & PurgeNeighbours;
 
@@ -26,7 +26,8 @@ export interface PurgeRequest {
 }
 
 export interface PurgedColumn {
-  readonly fieldId: number;
+  /** Those from before a type change too. */
+  readonly fieldIds: readonly number[];
   readonly name: string;
   readonly isCurrent: boolean;
 }
@@ -36,7 +37,9 @@ export interface PurgePlan {
   readonly table: StoredTable;
   readonly matchingRows: number | undefined;
   readonly columns: readonly PurgedColumn[];
-  readonly refs: readonly { readonly name: string; readonly type: "branch" | "tag"; readonly hasOwnRows: boolean }[];
+  readonly refs: readonly { readonly name: string; readonly type: "branch" | "tag"; readonly lostRows: number }[];
+  readonly restorePointCount: number;
+  /** Not counting those of the rows that the condition matches. */
   readonly rejectCount: number;
   /** Whether an output has yet to read some of the history. */
   readonly hasUndelivered: boolean;
@@ -47,11 +50,15 @@ export interface PurgePlan {
  * were renamed from it, so that a name which has moved to another column never costs the first one.
  */
 export function purgedColumns(table: StoredTable, names: readonly string[]): PurgedColumn[] {
-  const { columns, versions } = table.model;
+  const { columns, versions, branches } = table.model;
   const current = new Set(currentSchema(table.metadata).fields.map(({ id }) => id));
   const master = masterSchema(table).fields;
+  const ofBranches = branches
+    .flatMap(({ schema }) => schema.fields)
+    .filter(({ id }) => !columns.some(({ field, formerFieldIds }) => [field.id, ...formerFieldIds].includes(id)))
+    .map((field) => ({ field, formerFieldIds: [] }));
   const chosen = names.flatMap((name) => {
-    const named = columns.filter(
+    const named = [...columns, ...ofBranches].filter(
       ({ field }) => field.name === name || master.some((each) => each.id === field.id && each.name === name),
     );
     const formerly = columns.filter(({ id }) =>
@@ -63,16 +70,22 @@ export function purgedColumns(table: StoredTable, names: readonly string[]): Pur
       fix: suggestion(name, known) ?? `It has had ${known.join(", ")}.`,
     });
   });
-  return [...new Set(chosen)].map(({ field: { id, name } }) => ({ fieldId: id, name, isCurrent: current.has(id) }));
+  return [...new Set(chosen)].map(({ field: { id, name }, formerFieldIds }) => ({
+    fieldIds: [...formerFieldIds, id],
+    name,
+    isCurrent: current.has(id),
+  }));
 }
 
 /** Drops those that the table still has, under the rules of `lake alter`. */
 export function droppingCommit(table: StoredTable, columns: readonly PurgedColumn[]): Commit | undefined {
   const { name, uuid, metadata } = table;
   const { "schema-id": schemaId, ...schema } = currentSchema(metadata);
-  const fields = schema.fields.filter(({ id }) => !columns.some(({ fieldId }) => fieldId === id));
+  const fields = schema.fields.filter(({ id }) => !columns.some(({ fieldIds }) => fieldIds.includes(id)));
   if (fields.length === schema.fields.length) return undefined;
-  const identifier = columns.find(({ fieldId }) => schema["identifier-field-ids"]?.includes(fieldId));
+  const identifier = columns.find(({ fieldIds }) =>
+    schema["identifier-field-ids"]?.some((id) => fieldIds.includes(id)),
+  );
   if (identifier || fields.length === 0) {
     const why = identifier ? `${identifier.name} is part of its key` : "it would have no column left";
     throw new LakeError("refused", `Cannot erase that from ${displayName(name)}: ${why}.`, {
@@ -90,21 +103,10 @@ export async function checkPurgeable({ neighbours }: MaintenanceContext, table: 
   };
   if ((await neighbours.claimOn(table)) === "copy")
     refuse("it is being copied, and the copy and its spool hold rows too", "Run `lake wait` or `lake sync` first.");
-  if (table.model.hold?.frozen)
-    refuse("it is held at earlier rows", `Let it go on first: ${callOn(table.name, "adopt_version")}`);
   if (forbidsCleanUp(table))
     refuse("its property gc.enabled is false", "If no other table shares its files, set the property to true.");
   if (table.metadata["format-version"] === 1)
     refuse("it has format 1, which Lake does not write", "Upgrade it by setting its property format-version to 2.");
-}
-
-/** Undefined where there is nothing of the table to look for in it. */
-export async function rejectsBeside(
-  { catalog }: MaintenanceContext,
-  table: StoredTable,
-): Promise<StoredTable | undefined> {
-  const rejects = isRejects(table) ? undefined : await catalog.findTable(REJECTS.name);
-  return rejects?.metadata.snapshots.length ? rejects : undefined;
 }
 
 /** Changes nothing, and fails for whatever would stop the purge at its start. */
@@ -115,19 +117,24 @@ export async function planPurge(context: PurgeContext, request: PurgeRequest): P
   const columns = purgedColumns(table, request.columns);
   const dropping = droppingCommit(table, columns);
   if (dropping) await context.catalog.prepare(dropping);
-  const matches = request.where === undefined ? undefined : await context.locate(table, request.where);
-  const rejects = await rejectsBeside(context, table);
+  const countRows = async (search: RowSearch): Promise<number> =>
+    [...(await context.locate(table, search)).values()].reduce((sum, positions) => sum + positions.length, 0);
+  const refs: PurgePlan["refs"][number][] = [];
+  for (const pinned of pinnedSnapshots(table)) {
+    const names = pinned.heads.filter((name) => !isRestorePoint(name));
+    const lostRows = names.length > 0 ? await countRows(searchIn(table, pinned, request.where)) : 0;
+    refs.push(...names.map((name) => ({ name, type: findRef(table.metadata, name)?.type ?? "branch", lostRows })));
+  }
+  const fieldIds = columns.flatMap((column) => column.fieldIds);
   return {
     table,
-    matchingRows: matches && [...matches.values()].reduce((sum, positions) => sum + positions.length, 0),
+    matchingRows: request.where === undefined ? undefined : await countRows({ condition: request.where }),
     columns,
-    refs: refNames(table).flatMap((name) => {
-      const type = findRef(table.metadata, name)?.type;
-      return type ? [{ name, type, hasOwnRows: type === "branch" && !!findBranch(table, name)?.hasOwnRows }] : [];
-    }),
+    refs,
+    restorePointCount: refNames(table).filter(isRestorePoint).length,
     hasUndelivered: (await context.neighbours.snapshotsInUse(table)).some(
       (id) => id !== table.metadata["current-snapshot-id"],
     ),
-    rejectCount: rejects ? await markRejects(await openEdit(context, rejects), await context.ownsRejects(table)) : 0,
+    rejectCount: await countRejects(context, table, { fieldIds, deletedRows: true }),
   };
 }

@@ -77,12 +77,7 @@ async function examine(db: Connection, config: MirrorConfig, state: MirrorState)
   const slot = source && (await inspectSlot(db, source.slot));
   const objects = await inspectObjects(db);
   const mayInstall = !objects?.hasTriggers && !server.isReplica && (await mayInstallTriggers(db));
-  const choice = await chooseTables(
-    db,
-    config,
-    source?.bindings ?? [],
-    new Map(records.map((record) => [record.oid, record])),
-  );
+  const choice = await chooseTables(db, config, source, new Map(records.map((record) => [record.oid, record])));
   const tables = [...choice.tables.values()];
   const problems = [
     ...serverProblems(server),
@@ -154,7 +149,7 @@ export async function mirrorDestinations(config: MirrorConfig, { catalog }: Mirr
   const state = new MirrorState(catalog, config.name);
   const isNew = !(await state.source());
   const choose = async (db: Connection): Promise<Pick<TableRecord, "name" | "options">[]> =>
-    Array.from((await chooseTables(db, config, [], new Map())).tables.values(), ({ shape, options }) => ({
+    Array.from((await chooseTables(db, config, undefined, new Map())).tables.values(), ({ shape, options }) => ({
       name: shape,
       options,
     }));

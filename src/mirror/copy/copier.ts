@@ -20,7 +20,7 @@ import type { CopyProgress } from "../api.js";
 import { leafFolder, type MirroredColumn, stagingFolder } from "../layout.js";
 import { misfitReason } from "../model/extents.js";
 import { isPlaced, type Need, type Refresh, unite } from "../model/table-state.js";
-import { scrubbed } from "../options/options.js";
+import { scrubbed } from "../options/hiding.js";
 import type { TableRecord } from "../records.js";
 import type { Target } from "../rows/draft.js";
 import { type Copy, covers, type Predecessor } from "../rows/swap.js";

@@ -12,6 +12,7 @@ import {
   sourceName,
 } from "../../postgres/index.js";
 import { mappedColumns } from "../layout.js";
+import { optionsFor } from "../options/hiding.js";
 import { hiddenKeyColumn, WHY_KEYS_STAY } from "../options/option-binding.js";
 import type { TableOptions } from "../options/options.js";
 import { isLakeColumn } from "../rows/lake-columns.js";
@@ -44,7 +45,8 @@ export async function whileFrozen<T>(
 }
 
 export function checkMirrorable(shape: Shape, options: TableOptions): void {
-  if (options.mistake) throw new LakeError("failed", options.mistake);
+  const { mistake } = optionsFor(shape, options);
+  if (mistake) throw new LakeError("failed", mistake);
   const leaf = shape.leaves.find(({ streamed }) => !streamed);
   if (leaf) {
     throw new LakeError(

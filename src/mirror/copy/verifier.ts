@@ -13,7 +13,7 @@ import { EMPTY_REPORT } from "../../system-tables/index.js";
 import type { Verification } from "../api.js";
 import type { Answer, Request } from "../control/requests.js";
 import { runningRefresh } from "../model/table-state.js";
-import { scrubbed } from "../options/options.js";
+import { scrubbed } from "../options/hiding.js";
 import type { TableRecord } from "../records.js";
 import type { Entry } from "../rows/change-log.js";
 import { draftOf, type Runtime, saveState, targetOf } from "../runtime.js";

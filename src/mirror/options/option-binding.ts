@@ -11,15 +11,10 @@ import {
 } from "../../postgres/index.js";
 import type { MirrorConfig, TableRule } from "../api.js";
 import { inKey, mappedColumns } from "../layout.js";
-import {
-  type ColumnChoice,
-  chosenColumn,
-  coverColumns,
-  isExcluded,
-  masked,
-  maskOf,
-  type TableOptions,
-} from "./options.js";
+import { coverColumns, isExcluded, maskOf } from "./hiding.js";
+import { kindOf } from "./likeness.js";
+import type { Alias } from "./lineage.js";
+import { type ColumnChoice, chosenColumn, type HidingChoice, masked, type TableOptions } from "./options.js";
 import type { TableChooser } from "./rules.js";
 
 function mistake(rule: TableRule, message: string, fix?: string): LakeError {
@@ -29,7 +24,7 @@ function mistake(rule: TableRule, message: string, fix?: string): LakeError {
 /** A column that identifies rows, but whose values would not reach the lake in a form that tells them apart. */
 export function hiddenKeyColumn(shape: Shape, options: TableOptions): SourceColumn | undefined {
   const isHidden = (column: SourceColumn): boolean =>
-    isExcluded(shape, column, options) || maskOf(column, options) === "redact";
+    isExcluded(shape, column, options) || maskOf(shape, column, options) === "redact";
   return shape.columns.find(
     (column) => shape.leaves.some(({ key }) => key?.includes(column.attnum)) && isHidden(column),
   );
@@ -63,6 +58,35 @@ function checkPartitioning(rule: TableRule, shape: Shape, options: TableOptions)
   }
 }
 
+/** A table as the mirror has known it so far. */
+export interface Earlier {
+  readonly shape: Shape;
+  readonly options: TableOptions;
+}
+
+/** What a table's origins are known to hide, found among its own columns. Each of its others may be a twin of those. */
+function inheritedColumns(chooser: TableChooser, shape: Shape): { hidden: HidingChoice[]; shown: number[] } {
+  const origins = chooser.originsOf(shape);
+  const aliases = origins.flatMap((origin) => origin.aliases);
+  const hidden = shape.columns.flatMap(({ attnum, name, type }) =>
+    aliases.filter((alias) => alias.name === name).map((alias) => ({ ...alias, attnum, kind: kindOf(type), after: 0 })),
+  );
+  const isShown = (name: string): boolean =>
+    origins.some(({ columns }) => columns.includes(name)) && !aliases.some((alias) => alias.name === name);
+  return { hidden, shown: shape.columns.filter(({ name }) => isShown(name)).map(({ attnum }) => attnum) };
+}
+
+/** The names that the columns of a table's options have now, added to those that they had. */
+export function aliasesOf(shape: Shape, options: TableOptions, known: readonly Alias[]): Alias[] {
+  const filtered = options.where?.columns.map(({ name, attnum }) => ({ column: name, attnum })) ?? [];
+  const choices: HidingChoice[] = [...options.exclude, ...options.masks, ...(options.only ?? []), ...filtered];
+  const current = choices.flatMap(({ column, attnum, twinOf }) => {
+    const name = shape.columns.find((each) => each.attnum === attnum)?.name;
+    return name === undefined ? [] : [{ column, name, ...(twinOf && { twinOf }) }];
+  });
+  return [...new Map([...known, ...current].map((alias) => [`${alias.column}\0${alias.name}`, alias])).values()];
+}
+
 /**
  * The options of every rule that applies to a table, the most specific last. What cannot work is a mistake in the config
  * when that is new. If a later migration makes it so, that concerns the one table, and is dealt with there.
@@ -72,9 +96,10 @@ export function bindOptions(
   chooser: TableChooser,
   shape: Shape,
   current: string,
-  earlier: TableOptions | undefined,
+  known: Earlier | undefined,
   isNewConfig: boolean,
 ): TableOptions {
+  const earlier = known?.options;
   const rules = chooser.rulesFor(shape, current);
   const firstSeen = new Set<TableRule>();
   const bind = (rule: TableRule, column: string): ColumnChoice => {
@@ -86,6 +111,10 @@ export function bindOptions(
     const bound = choice.column.includes("*") ? undefined : bind(rule, choice.column);
     return bound?.attnum === undefined ? [choice] : [choice, { ...choice, ...bound }];
   };
+  const reveal = rules.flatMap((rule) => (rule.reveal ?? []).map((column) => bind(rule, column)));
+  const inherited = inheritedColumns(chooser, shape);
+  const shown = [...new Set([...(earlier?.shown ?? []), ...inherited.shown])];
+  const lookalikes = chooser.lookalikesOf(shape);
 
   const types = rules.flatMap((rule) =>
     [...rule.types].map(([column, written]) => {
@@ -113,6 +142,9 @@ export function bindOptions(
     types: types.toReversed(),
     exclude: rules.flatMap((rule) => (rule.exclude ?? []).flatMap((column) => cover(rule, { column }))),
     masks,
+    ...(reveal.length > 0 && { reveal }),
+    ...(shown.length > 0 && { shown }),
+    ...(lookalikes && { lookalikes }),
     ...(masks.some(({ mask }) => mask === "hash") && {
       maskKeyId: masked("hash", config.maskKey, Buffer.from("lake")).toString().slice(0, 8),
     }),
@@ -126,7 +158,8 @@ export function bindOptions(
     ...(config.syncedAtColumn && { syncedAtColumn: config.syncedAtColumn }),
     ...(to && { to }),
   };
-  const options = coverColumns(bound, shape, earlier);
+  const covered = { exclude: [...(earlier?.exclude ?? []), ...(earlier?.masks ?? []), ...inherited.hidden], masks: [] };
+  const options = coverColumns(bound, shape, covered, known?.shape.lastAttnum);
   if (!isNewConfig) return options;
 
   const key = hiddenKeyColumn(shape, options);
@@ -149,8 +182,10 @@ export async function bindFilter(
   shape: Shape,
   options: TableOptions,
   earlier: TableOptions | undefined,
+  aliases: readonly Alias[],
 ): Promise<TableOptions> {
   if (!rule?.where) return options;
+  const condition = rule.where;
   const known = earlier?.where?.text === rule.where ? earlier.where : undefined;
   const streamed = { ...shape, columns: shape.columns.filter((column) => column.streamed) };
   const columns = known?.columns.map(
@@ -160,8 +195,17 @@ export async function bindFilter(
     ([, column], at) => column?.attnum === known!.columns[at]!.attnum && column.type.sql === known!.columns[at]!.type,
   );
   if (known && (isSame || columns!.some(([, column]) => !column))) return { ...options, where: known };
+  // A twin has the names that its origin's columns have now, and the condition those that they had at first.
+  const asWritten = ({ name }: SourceColumn): string =>
+    aliases.find(
+      (each) =>
+        each.name === name &&
+        !each.twinOf &&
+        condition.includes(each.column) &&
+        !streamed.columns.some((c) => c.name === each.column),
+    )?.column ?? name;
   const names = new Map(
-    (columns ?? streamed.columns.map((column) => [column.name, column] as const)) as (readonly [
+    (columns ?? streamed.columns.map((column) => [asWritten(column), column] as const)) as (readonly [
       string,
       SourceColumn,
     ])[],

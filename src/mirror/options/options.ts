@@ -1,6 +1,6 @@
 import { createHmac } from "node:crypto";
 import type { RowFilter, Shape, SourceColumn, SourceName } from "../../postgres/index.js";
-import { onlyElement } from "../../postgres/index.js";
+import type { Outline } from "./likeness.js";
 
 export type Mask = "hash" | "redact";
 
@@ -10,12 +10,28 @@ export interface ColumnChoice {
   readonly attnum?: number;
 }
 
+/** A name under `exclude` or `mask`. It stands once by itself, and once for each column that it covers. */
+export interface HidingChoice extends ColumnChoice {
+  /** The column's name, and the kind of its type, as they were last seen. */
+  readonly name?: string | undefined;
+  readonly kind?: string | undefined;
+  /** Only a column with a higher attnum can be its twin. */
+  readonly after?: number | undefined;
+  /** It is covered only because it looks like this hidden column. */
+  readonly twinOf?: string | undefined;
+}
+
 /** What the config asks of one table, bound to its columns. */
 export interface TableOptions {
   readonly types: readonly (ColumnChoice & { readonly type: string })[];
   /** These two also cover any later column that has the name at any time. A name may have stars in it. */
-  readonly exclude: readonly ColumnChoice[];
-  readonly masks: readonly (ColumnChoice & { readonly mask: Mask })[];
+  readonly exclude: readonly HidingChoice[];
+  readonly masks: readonly (HidingChoice & { readonly mask: Mask })[];
+  readonly reveal?: readonly ColumnChoice[];
+  /** The attnums of the columns that the table's origin shows. They are no twins. */
+  readonly shown?: readonly number[];
+  /** Hidden tables of which a migration may yet make it a twin. */
+  readonly lookalikes?: readonly Outline[];
   /** Tells one `mask_key` from another, and gives neither away. */
   readonly maskKeyId?: string;
   readonly only?: readonly ColumnChoice[];
@@ -32,7 +48,7 @@ export interface TableOptions {
 
 const REDACTED = Buffer.from("[redacted]");
 
-function nameMatches(pattern: string, name: string): boolean {
+export function nameMatches(pattern: string, name: string): boolean {
   if (!pattern.includes("*")) return pattern === name;
   const pieces = pattern.split("*").map((piece) => piece.replace(/[\\^$.+?()[\]{}|/]/g, "\\$&"));
   return new RegExp(`^${pieces.join(".*")}$`, "su").test(name);
@@ -43,73 +59,16 @@ export function chosenColumn(shape: Shape, { column, attnum }: ColumnChoice): So
   return shape.columns.find((each) => each.attnum === attnum) ?? shape.columns.find(({ name }) => name === column);
 }
 
-function covering<T extends ColumnChoice>(choices: readonly T[], column: SourceColumn): T[] {
-  return choices.filter((choice) => choice.attnum === column.attnum || nameMatches(choice.column, column.name));
-}
-
-export function isExcluded(shape: Shape, column: SourceColumn, { exclude, only }: TableOptions): boolean {
-  return (
-    covering(exclude, column).length > 0 || only?.every((choice) => chosenColumn(shape, choice) !== column) === true
-  );
-}
-
-/** Where two masks meet, the one that hides more counts. */
-export function maskOf(column: SourceColumn, { masks }: TableOptions): Mask | undefined {
-  const kinds = covering(masks, column).map(({ mask }) => mask);
-  return kinds.includes("redact") ? "redact" : kinds[0];
-}
-
-/** Binds `exclude` and `mask` to the columns that have their names now, and keeps what earlier options had bound. */
-export function coverColumns(options: TableOptions, shape: Shape, earlier: TableOptions = options): TableOptions {
-  const cover = <T extends ColumnChoice>(choices: readonly T[], known: readonly ColumnChoice[]): T[] =>
-    choices
-      .filter(({ attnum }) => attnum === undefined)
-      .flatMap((choice) => {
-        const bound = [...choices, ...known].filter(({ column }) => column === choice.column);
-        const named = shape.columns.filter(({ name }) => nameMatches(choice.column, name));
-        const attnums = new Set([...bound, ...named].flatMap(({ attnum }) => attnum ?? []));
-        return [choice, ...[...attnums].sort((a, b) => a - b).map((attnum) => ({ ...choice, attnum }))];
-      });
-  return { ...options, exclude: cover(options.exclude, earlier.exclude), masks: cover(options.masks, earlier.masks) };
+export function hidesColumns({ exclude, masks, only }: TableOptions): boolean {
+  return exclude.length + masks.length > 0 || only !== undefined;
 }
 
 /** Whether some of what the source sends must reach no file. */
-export function withholds({ exclude, masks, only, where }: TableOptions): boolean {
-  return exclude.length + masks.length > 0 || only !== undefined || where !== undefined;
+export function withholds(options: TableOptions): boolean {
+  return hidesColumns(options) || options.where !== undefined || options.lookalikes !== undefined;
 }
 
 /** What stands for a value, given as Postgres prints it. */
 export function masked(mask: Mask, key: string | undefined, text: Uint8Array): Buffer {
   return mask === "redact" ? REDACTED : Buffer.from(createHmac("sha256", key!).update(text).digest("hex"));
-}
-
-function hiddenColumns(shape: Shape, options: TableOptions): SourceColumn[] {
-  return shape.columns.filter((column) => isExcluded(shape, column, options) || maskOf(column, options));
-}
-
-export function withoutHiddenDefaults(shape: Shape, options: TableOptions): Shape {
-  const hidden = hiddenColumns(shape, options);
-  const withoutDefault = ({ default: _, ...column }: SourceColumn): SourceColumn => column;
-  return {
-    ...shape,
-    columns: shape.columns.map((column) => (hidden.includes(column) ? withoutDefault(column) : column)),
-  };
-}
-
-/** A column's default is one of its values, and shapes are stored. Call it once on each shape that the source gives. */
-export function scrubbed(shape: Shape, options: TableOptions, maskKey: string | undefined): Shape {
-  const hidden = hiddenColumns(shape, options);
-  if (hidden.length === 0) return shape;
-  const shown = ([attnum, array]: [string, string]): [string, string][] => {
-    const column = hidden.find((each) => String(each.attnum) === attnum);
-    if (!column) return [[attnum, array]];
-    if (isExcluded(shape, column, options)) return [];
-    return [[attnum, `{"${masked(maskOf(column, options)!, maskKey, onlyElement(array))}"}`]];
-  };
-  return {
-    ...withoutHiddenDefaults(shape, options),
-    leaves: shape.leaves.map((leaf) =>
-      leaf.missing ? { ...leaf, missing: Object.fromEntries(Object.entries(leaf.missing).flatMap(shown)) } : leaf,
-    ),
-  };
 }

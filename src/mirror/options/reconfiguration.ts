@@ -5,12 +5,13 @@ import type { MirrorConfig } from "../api.js";
 import { type MappedColumn, mappedColumns } from "../layout.js";
 import { isPlaced } from "../model/table-state.js";
 import type { TableEvent } from "../model/transition.js";
-import type { NameBinding, TableRecord } from "../records.js";
+import type { SourceRecord, TableRecord } from "../records.js";
 import { destination } from "../records.js";
 import { DELETED, isLakeColumn } from "../rows/lake-columns.js";
 import type { Tenure } from "../runtime.js";
+import { withoutHiddenDefaults } from "./hiding.js";
 import { bindOptions } from "./option-binding.js";
-import { isExcluded, masked, type TableOptions, withoutHiddenDefaults } from "./options.js";
+import { masked, type TableOptions } from "./options.js";
 import { TableChooser } from "./rules.js";
 
 /** Changes with every setting that decides what a table holds. */
@@ -63,33 +64,25 @@ export function withOptions(
 /** Whether the config holds back more of a table that the source has dropped, whose last changes may still be waiting. */
 export function holdsBackMore(
   config: MirrorConfig,
-  bindings: readonly NameBinding[],
+  { bindings, lineage }: Pick<SourceRecord, "bindings" | "lineage">,
   { shape, rule, options }: TableRecord,
 ): boolean {
-  const chooser = new TableChooser(config.tables, bindings, []);
+  const chooser = new TableChooser(config.tables, bindings, []).inherit(lineage ?? []);
   if (!chooser.ruleFor(shape, rule)) return true;
   const where = chooser.rulesFor(shape, rule).findLast((each) => each.where)?.where;
   const before = mappedColumns(shape, options);
-  const after = mappedColumns(shape, bindOptions(config, chooser, shape, rule, options, false));
+  const after = mappedColumns(shape, bindOptions(config, chooser, shape, rule, { shape, options }, false));
   const staysShown = ({ source, mask }: MappedColumn): boolean =>
     isLakeColumn(source) || after.some((other) => other.source === source && (!other.mask || other.mask === mask));
   return (where !== undefined && where !== options.where?.text) || !before.every(staysShown);
 }
 
-/** What earlier snapshots still hold of the columns that a table's new options hide, and how to erase it. */
+/** Rows that a new `where` holds back are deleted rows like any other, and only a person can have those erased. */
 export function purgeAdvice(before: TableRecord, after: TableRecord): string[] {
-  if (!isPlaced(before) || before.options === after.options) return [];
-  const lakeName = sourceName(destination(after));
-  const now = mappedColumns(before.shape, after.options);
-  return mappedColumns(before.shape, before.options).flatMap(({ source, maskId }) => {
-    const column = `${sourceName(after.name)}.${source.name}`;
-    const described = before.shape.columns.find(({ attnum }) => attnum === source.attnum);
-    if (described && isExcluded(before.shape, described, after.options)) {
-      return `${column} is no longer mirrored, but older files and versions hold its values. To erase them: lake purge ${lakeName} --column ${source.name} --yes`;
-    }
-    const masks = !maskId && now.some((other) => other.source.attnum === source.attnum && other.maskId);
-    return masks
-      ? `${column} is masked from its next copy on, but older snapshots hold its values. To erase them, after that copy: lake purge ${lakeName} --yes`
-      : [];
-  });
+  const filter = after.options.where?.text;
+  if (!isPlaced(before) || filter === undefined || filter === before.options.where?.text) return [];
+  const marked = after.options.deletedColumn ? ` --where ${after.options.deletedColumn}` : "";
+  return [
+    `${sourceName(after.name)} is filtered from its next copy on, but older snapshots hold its other rows. To erase them, after that copy: lake purge ${sourceName(destination(after))}${marked} --yes`,
+  ];
 }

@@ -3,6 +3,8 @@ import { SYSTEM_NAMESPACE } from "../../catalog/index.js";
 import { type Shape, type SourceName, sourceName } from "../../postgres/index.js";
 import type { TableRule } from "../api.js";
 import type { NameBinding } from "../records.js";
+import type { Outline } from "./likeness.js";
+import type { Lineage, OwnEntries, Traced } from "./lineage.js";
 import { chosenColumn } from "./options.js";
 
 const NAME = '(?:"(?:[^"]|"")+"|[^."])+';
@@ -63,7 +65,7 @@ function namedColumns({ types, exclude = [], columns = [], mask = new Map(), par
   return [...types.keys(), ...hiding, ...columns, ...partitionBy.map(({ column }) => column)];
 }
 
-function holdsBack({ exclude, mask, columns, where }: TableRule): boolean {
+export function holdsBack({ exclude, mask, columns, where }: TableRule): boolean {
   return Boolean(exclude?.length || mask?.size || columns || where);
 }
 
@@ -72,6 +74,8 @@ export class TableChooser {
   /** Those it was given, and those that it has made since. */
   readonly bindings: NameBinding[];
   private readonly patterns: readonly Pattern[];
+  private lineage = new Map<number, Lineage>();
+  private lookalikes: Traced["lookalikes"] = new Map();
 
   /** Throws for a rule that names a table which has never existed. */
   constructor(rules: readonly TableRule[], bindings: readonly NameBinding[], tables: readonly Table[]) {
@@ -97,12 +101,34 @@ export class TableChooser {
     }
   }
 
+  /** From now on, partitions, children and twins also get what hides their origins. */
+  inherit(lineage: readonly Lineage[], lookalikes: Traced["lookalikes"] = new Map()): this {
+    this.lineage = new Map(lineage.map((table) => [table.oid, table]));
+    this.lookalikes = lookalikes;
+    return this;
+  }
+
   /** The rule that has the table mirrored, if any. `current` is the `from` of the one that did so far. */
   ruleFor(table: Table, current?: string): TableRule | undefined {
-    const rank = ({ exact, rule }: Pattern): number => 2 * Number(exact) + Number(rule.leaveOut);
-    const applying = this.applying(table, current).sort((a, b) => rank(a) - rank(b));
-    const rule = applying.at(-1)?.rule;
-    return rule?.leaveOut ? undefined : rule;
+    const rule = this.deciding(table, current)?.rule;
+    return rule?.leaveOut || this.inherited(table).some(({ leaveOut }) => leaveOut) ? undefined : rule;
+  }
+
+  ownEntries(table: Table): OwnEntries {
+    const deciding = this.deciding(table, undefined);
+    const applying = this.applying(table, undefined).map(({ rule }) => rule);
+    const hiding = deciding?.rule.leaveOut ? [deciding.rule] : applying.filter(holdsBack);
+    return { hiding: hiding.map(({ from }) => from), isNamed: deciding?.exact === true };
+  }
+
+  originsOf({ oid }: Table): Lineage[] {
+    const origins = (this.lineage.get(oid)?.origins ?? []).flatMap((origin) => this.lineage.get(origin.oid) ?? []);
+    // A partition that has partitions keeps no columns of its own.
+    return origins.flatMap((origin) => (origin.columns.length > 0 ? origin : this.originsOf(origin)));
+  }
+
+  lookalikesOf({ oid }: Table): readonly Outline[] | undefined {
+    return this.lookalikes.get(oid);
   }
 
   /** The rules whose options apply to a mirrored table, the most specific last. One that holds data back binds to it. */
@@ -111,7 +137,14 @@ export class TableChooser {
     for (const { rule } of applying) {
       if (holdsBack(rule) && !this.isBound(rule, table)) this.bindings.push({ from: rule.from, oid: table.oid });
     }
-    return applying.sort((a, b) => Number(a.exact) - Number(b.exact)).map(({ rule }) => rule);
+    const own = applying.sort((a, b) => Number(a.exact) - Number(b.exact)).map(({ rule }) => rule);
+    const hidingPart = (rule: TableRule): TableRule => ({
+      ...rule,
+      to: undefined,
+      types: new Map(),
+      partitionBy: undefined,
+    });
+    return [...own, ...this.inherited(table).filter(holdsBack).map(hidingPart)];
   }
 
   /** What `to:` fixes of a table's name. A table that has handed its name in the source to another hands this on too. */
@@ -146,10 +179,27 @@ export class TableChooser {
     const bound = this.bindings.findLast(
       ({ from, oid, column }) => from === rule.from && oid === shape.oid && column === name,
     );
-    const attnum = chosenColumn(shape, { ...bound, column: name })?.attnum;
+    const aliases = this.originsOf(shape).flatMap((origin) => origin.aliases);
+    const names = [
+      name,
+      ...aliases.filter(({ column, twinOf }) => column === name && !twinOf).map((alias) => alias.name),
+    ];
+    const attnum = names.map((column) => chosenColumn(shape, { ...bound, column })).find(Boolean)?.attnum;
     if (attnum !== undefined && attnum !== bound?.attnum)
       this.bindings.push({ from: rule.from, oid: shape.oid, column: name, attnum });
     return { attnum, isNew: attnum !== undefined && !bound };
+  }
+
+  private deciding(table: Table, current: string | undefined): Pattern | undefined {
+    const rank = ({ exact, rule }: Pattern): number => 2 * Number(exact) + Number(rule.leaveOut);
+    return this.applying(table, current)
+      .sort((a, b) => rank(a) - rank(b))
+      .at(-1);
+  }
+
+  private inherited({ oid }: Table): TableRule[] {
+    const entries = this.lineage.get(oid)?.inherited ?? [];
+    return this.patterns.map(({ rule }) => rule).filter(({ from }) => entries.includes(from));
   }
 
   private applying(table: Table, current: string | undefined): Pattern[] {
@@ -162,6 +212,6 @@ export class TableChooser {
   }
 
   private isBound(rule: TableRule, table: Table): boolean {
-    return this.bindings.some(({ from, oid }) => from === rule.from && oid === table.oid);
+    return this.bindings.some(({ from, oid, column }) => from === rule.from && oid === table.oid && !column);
   }
 }

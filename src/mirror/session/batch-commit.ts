@@ -5,7 +5,8 @@ import { copyPrefix } from "../copy/copy-plan.js";
 import type { RefreshJob } from "../copy/refresh-job.js";
 import type { Freshness } from "../model/freshness.js";
 import { problemIn, runningRefresh } from "../model/table-state.js";
-import { coverColumns, scrubbed } from "../options/options.js";
+import { coverColumns, scrubbed } from "../options/hiding.js";
+import { hidingChanges } from "../options/withheld.js";
 import type { Progress, TableRecord } from "../records.js";
 import { FAULT, FRESHNESS, sameName } from "../records.js";
 import type { Entry } from "../rows/change-log.js";
@@ -138,6 +139,14 @@ export async function commitBatch(runtime: Runtime, batch: Batch): Promise<Pendi
       outcome: job && outcomes.get(oid),
     });
   });
+
+  const rebound = [...commit.changed.keys()]
+    .flatMap((oid) => commit.get(oid) ?? [])
+    .filter(
+      ({ oid, uuid, options }) =>
+        runtime.records.get(oid)?.uuid !== uuid || runtime.records.get(oid)?.options !== options,
+    );
+  commit.tables.push(...(await hidingChanges(catalog, rebound)));
 
   const facts = commit.tables.length > 0 ? [factsOf(batch, commit, startedAtMs)] : [];
   // `lake wait` and `lake sync` end with a survey, and leave all commits on record.

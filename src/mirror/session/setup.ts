@@ -29,6 +29,7 @@ import type { Freshness } from "../model/freshness.js";
 import { NO_LONGER_CHOSEN } from "../model/table-state.js";
 import { chooseTables } from "../options/choice.js";
 import { configStamp, holdsBackMore, purgeAdvice } from "../options/reconfiguration.js";
+import { concealHidden } from "../options/withheld.js";
 import { FRESHNESS, type Progress, type SourceRecord, STATE_FORMAT } from "../records.js";
 import { saveState, type Tenure } from "../runtime.js";
 import { behindOf } from "./batch-commit.js";
@@ -118,7 +119,7 @@ async function setUp(
 ): Promise<PreparedSource> {
   const { config, state } = tenure;
   const slot = begun?.slot ?? slotName(config.name, randomBytes(4).toString("hex"));
-  const { tables, bindings, existing } = await chooseTables(db, config, begun?.bindings ?? [], new Map());
+  const { tables, bindings, lineage, existing } = await chooseTables(db, config, begun, new Map());
   refuseIfAny([
     ...setupProblems(server, await inspectObjects(db), (await inspectSlot(db, slot)) !== undefined),
     ...(await replicationProblems(db, config.source, server)),
@@ -131,6 +132,7 @@ async function setUp(
       identity: server.identity,
       ready: false,
       bindings,
+      lineage,
       timeline: (await readTimeline(config.source, signal)).id,
       newestOid: [...existing].reduce((a, b) => Math.max(a, b), 0),
       configStamp: configStamp(tenure),
@@ -150,10 +152,10 @@ async function reconfigure(tenure: Tenure, db: Connection, source: SourceRecord)
   const { config, state, catalog, formatVersion, log } = tenure;
   if (source.configStamp === configStamp(tenure)) return source;
   const records = new Map((await state.tables()).map((record) => [record.oid, record]));
-  const { tables, existing, bindings } = await chooseTables(db, config, source.bindings, records);
+  const { tables, existing, bindings, lineage } = await chooseTables(db, config, source, records);
   const commit = new PendingCommit(records, (await state.read<Freshness>(FRESHNESS))?.asOfMs);
   for (const known of records.values()) {
-    if (!existing.has(known.oid) && !holdsBackMore(config, bindings, known)) continue;
+    if (!existing.has(known.oid) && !holdsBackMore(config, { ...source, bindings }, known)) continue;
     const chosen = tables.get(known.oid);
     const reason = NO_LONGER_CHOSEN;
     const record = chosen
@@ -164,7 +166,7 @@ async function reconfigure(tenure: Tenure, db: Connection, source: SourceRecord)
       commit.apply(record, { kind: "needs-refresh", need: { leaves: [], reason: "its format is being upgraded" } });
     for (const advice of purgeAdvice(known, record)) log.warn({}, advice);
   }
-  const updated = { ...source, bindings, configStamp: configStamp(tenure) };
+  const updated = { ...source, bindings, lineage, configStamp: configStamp(tenure) };
   await saveState(tenure, [
     ...commit.recordRows(state),
     state.change("source", updated),
@@ -199,6 +201,7 @@ export function prepareSource(tenure: Tenure, signal: AbortSignal): Promise<Prep
       publicationStamp,
     });
     await saveState(tenure, [state.change("source", source), state.change("health", undefined)]);
+    await concealHidden(tenure);
     if (reason) {
       log.warn({}, `Every table will be copied again, because ${reason}.`);
       const commit = new PendingCommit(new Map((await state.tables()).map((each) => [each.oid, each])), asOfMs);

@@ -17,7 +17,7 @@ import type { Request } from "../control/requests.js";
 import { UNANNOUNCED } from "../model/table-state.js";
 import { arrivingState } from "../model/transition.js";
 import { type Choice, type ChosenTable, chooseTables } from "../options/choice.js";
-import { coverColumns } from "../options/options.js";
+import { coverColumns } from "../options/hiding.js";
 import type { SourceRecord, TableRecord } from "../records.js";
 import { destination, lakeName } from "../records.js";
 import type { Runtime } from "../runtime.js";
@@ -73,7 +73,7 @@ export async function takeSurvey(
   );
   const requests = await state.list<Request>("request/");
   const signingKey = await readSigningKey(db);
-  const choice = await chooseTables(db, config, source.bindings, records, false);
+  const choice = await chooseTables(db, config, source, records, false);
   await tidySource(runtime, db, choice);
   return { ...choice, probe, position, signingKey, refreshing, requests };
 }
@@ -133,6 +133,6 @@ export function judge(
     }
     commit.state.push(runtime.state.change(key, undefined));
   }
-  const updated = { ...source, bindings: survey.bindings, warnings: survey.warnings };
+  const updated = { ...source, bindings: survey.bindings, lineage: survey.lineage, warnings: survey.warnings };
   if (!isDeepStrictEqual(updated, source)) commit.source = updated;
 }

@@ -71,6 +71,9 @@ export function layoutChanges({ model }: StoredTable, before: Layout, after: Lay
 export function outdatesRows({ model }: StoredTable, before: Layout, after: Layout): boolean {
   const isRetyped = ({ id }: Field): boolean =>
     !after.fields.some((field) => field.id === id) &&
-    model.columns.some((column) => column.formerFieldIds.includes(id));
+    model.columns.some(
+      ({ field, formerFieldIds }) =>
+        formerFieldIds.includes(id) && after.fields.some((each) => [field.id, ...formerFieldIds].includes(each.id)),
+    );
   return before.fields.some(isRetyped) || (after.key.length > 0 && !sameJson(before.key, after.key));
 }
