@@ -52,9 +52,12 @@ function avroName(name: string): string {
 }
 
 export function manifestSchema(version: FormatVersion, spec: PartitionSpec, types: readonly PrimitiveType[]): AvroNode {
-  const partition = spec.fields.map((field, index) =>
-    optional(field["field-id"], avroName(field.name), avroPrimitive(types[index]!, `fixed_${field["field-id"]}`)),
-  );
+  const names = spec.fields.map(({ name }) => avroName(name));
+  const partition = spec.fields.map(({ "field-id": id }, index) => {
+    // Two names can have one spelling in Avro. Readers go by the ID.
+    const name = names.indexOf(names[index]!) < index ? `${names[index]}_${id}` : names[index]!;
+    return optional(id, name, avroPrimitive(types[index]!, `fixed_${id}`));
+  });
   const sinceThree = [
     optional(142, "first_row_id", "long"),
     optional(144, "content_offset", "long"),

@@ -1,5 +1,5 @@
 import { asDecimal, type Field, type StructType, typeName } from "./schema.js";
-import { allFields, childFields, fieldsById, type PlacedField } from "./schema-tree.js";
+import { allFields, fieldsById, type PlacedField } from "./schema-tree.js";
 import type { NewSchema } from "./table-changes.js";
 import { type FormatVersion, invalid, type PartitionSpec, type SortOrder } from "./table-metadata.js";
 
@@ -61,12 +61,11 @@ export function checkSchema(schema: NewSchema, version: FormatVersion): void {
     checkType(placed, version);
     checkDefaults(placed, version);
   }
-  for (const type of [schema, ...fields.map(({ field }) => field.type)]) {
-    const names = new Set<string>();
-    for (const { name } of childFields(type)) {
-      if (names.has(name)) throw invalid(`The schema has two fields named ${name}`);
-      names.add(name);
-    }
+  // Engines look fields up by their dotted paths, in which a column "a.b" is the same as the member b of a.
+  const names = new Set<string>();
+  for (const name of fields.map(({ path }) => path.join("."))) {
+    if (names.has(name)) throw invalid(`The schema has two fields named ${name}`);
+    names.add(name);
   }
   for (const id of schema["identifier-field-ids"] ?? []) checkIdentifier(id, seen.get(id));
 }

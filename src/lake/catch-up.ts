@@ -1,4 +1,5 @@
 import { explain, formatDuration, LakeError } from "../base/index.js";
+import { checkDestinations } from "./destinations.js";
 import { someMirrorsOf } from "./mirrors.js";
 import { checkStorage, type Lake } from "./open.js";
 import { startOutputs } from "./outputs.js";
@@ -11,6 +12,7 @@ export async function syncMirrors(lake: Lake, names: readonly string[], signal: 
   await warnOfAbandonedSlots(lake);
   const mirrors = someMirrorsOf(lake, names);
   await checkStorage(lake);
+  await checkDestinations(mirrors);
   const outputs = await startOutputs(lake, () => mirrors, { signal, until: "caught-up" });
   try {
     await runMirrors(mirrors, { signal, until: "caught-up" }, outputs.onFailure);

@@ -3,6 +3,7 @@ import type { MirrorStatus, RunOptions } from "../mirror/index.js";
 import type { LakeProblem } from "../rest-api/index.js";
 import { configChanges } from "./config/changes.js";
 import type { LakeConfig } from "./config/load.js";
+import { checkDestinations } from "./destinations.js";
 import { lakeStatus } from "./health.js";
 import { startMaintenance } from "./maintenance.js";
 import type { Mirror } from "./mirror.js";
@@ -53,6 +54,7 @@ export class RunningLake implements Reloadable {
 
   async start(): Promise<void> {
     const mirrors = mirrorsOf(this.lake, this.options.names);
+    await checkDestinations(mirrors);
     this.outputs = await this.startOutputs(this.lake);
     this.maintenance = startMaintenance(this.lake);
     if (mirrors.length === 0) this.lake.log.warn({}, "The config has no mirror, so only the catalog runs.");
@@ -75,6 +77,7 @@ export class RunningLake implements Reloadable {
     const wanted = names.length > 0 ? mirrorsOf(lake, names) : [];
     const before = new Map(this.mirrors.map((mirror) => [mirror.name, mirror]));
     const isChanged = ({ name }: Mirror): boolean => changes.mirrors.includes(name);
+    if (wanted.some(isChanged)) await checkDestinations(wanted);
     for (const mirror of wanted.filter(isChanged)) await tryOut(mirror, before.get(mirror.name), this.stopping.signal);
 
     // The last step that can fail. Outputs begin before mirrors, so that a new one sees their first commits.

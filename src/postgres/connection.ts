@@ -80,8 +80,8 @@ export class Connection {
   }
 
   /** Runs a file of `sql/` as a prepared statement, for one that takes longer to plan than to run. */
-  prepared<Row extends object>(name: string, values: unknown[]): Promise<Row[]> {
-    return this.run({ name, text: sqlFile(name), values });
+  prepared<Row extends object>(name: string, values: unknown[], text = sqlFile(name)): Promise<Row[]> {
+    return this.run({ name, text, values });
   }
 
   /** The columns of a statement's result. The extended protocol makes sure that the text is only one. */

@@ -51,6 +51,11 @@ const REMEDIES: readonly Remedy[] = [
     kind: "failed",
     fix: "Row security would hide rows from the copy. Give Lake's role BYPASSRLS, or leave the table out.",
   },
+  {
+    when: /^(22021|22P05)/,
+    kind: "failed",
+    fix: "Iceberg's strings are UTF-8. Correct the value in the source, or exclude its column.",
+  },
   { when: /^42501/, kind: "failed", fix: "Run `lake doctor` for the SQL that grants what is missing." },
   {
     when: /^53400 .*slots/,

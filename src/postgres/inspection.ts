@@ -54,6 +54,15 @@ export interface LeafSize {
   readonly rows: number;
 }
 
+/** Reads a file's rows as bytes. As text, one name or comment that is not UTF-8 would fail the query for every table. */
+async function catalogRows<Row>(db: Connection, file: string, values: unknown[] = []): Promise<Row[]> {
+  const encoding = "CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END::name";
+  const text = `SELECT convert_to(row_to_json(found)::text, ${encoding}) AS json FROM (${sqlFile(file)}) found`;
+  return (await db.prepared<{ json: Buffer }>(file, values, text)).map(
+    ({ json }) => JSON.parse(json.toString()) as Row,
+  );
+}
+
 export async function inspectServer(db: Connection): Promise<Server> {
   return (await db.query<Server>(sqlFile("server")))[0]!;
 }
@@ -63,11 +72,11 @@ export async function listTables(db: Connection): Promise<{ tables: ListedTable[
   const hasCitus = await db.value("SELECT to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL");
   const citusTables = "SELECT array_agg(logicalrelid::oid::int8::float8) FROM pg_catalog.pg_dist_partition";
   const distributed = new Set(hasCitus ? await db.value<number[] | null>(citusTables) : []);
-  const all = await db.query<ListedTable>(sqlFile("tables"));
+  const all = await catalogRows<ListedTable>(db, "tables");
   return {
     tables: all.filter(({ oid }) => !distributed.has(oid)),
     others: [
-      ...(await db.query<OtherTable>(sqlFile("other-tables"))),
+      ...(await catalogRows<OtherTable>(db, "other-tables")),
       ...all.filter(({ oid }) => distributed.has(oid)).map((table) => ({ ...table, kind: "distributed" }) as const),
     ],
   };
@@ -80,8 +89,8 @@ export function listAllTables(db: Connection): Promise<SourceTable[]> {
 
 /** Tables that no longer exist are left out. */
 export async function describeTables(db: Connection, oids: readonly number[]): Promise<Map<number, Shape>> {
-  const rows = oids.length > 0 ? await db.prepared<{ json: Buffer }>("shapes", [oids]) : [];
-  return new Map(rows.map(({ json }) => JSON.parse(json.toString()) as Shape).map((shape) => [shape.oid, shape]));
+  const rows = oids.length > 0 ? await catalogRows<{ shape: Shape }>(db, "describe", [oids]) : [];
+  return new Map(rows.map(({ shape }) => [shape.oid, shape]));
 }
 
 /** Locks the tables, briefly unless in a transaction. */

@@ -72,7 +72,7 @@ export function dropSlot(db: Connection, name: string): Promise<boolean> {
 export async function advanceSlot(db: Connection, name: string, position: Lsn): Promise<void> {
   await evictReader(db, name);
   await db.unhurried(
-    "SELECT FROM pg_replication_slots, pg_replication_slot_advance(slot_name, $2) WHERE slot_name = $1 AND confirmed_flush_lsn < $2",
+    "SELECT pg_replication_slot_advance(slot_name, $2) FROM pg_replication_slots WHERE slot_name = $1 AND confirmed_flush_lsn < $2",
     [name, formatLsn(position)],
   );
 }

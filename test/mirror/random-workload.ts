@@ -23,7 +23,7 @@ export class RandomWorkload {
   #serial = 0;
 
   constructor(
-    private readonly client: pg.Client,
+    private client: pg.Client,
     private readonly random: (below: number) => number,
     private readonly hasTrigger: boolean,
   ) {}
@@ -31,6 +31,12 @@ export class RandomWorkload {
   async setUp(): Promise<void> {
     await this.client.query("CREATE SCHEMA churn; SET search_path = churn");
     for (const [kind, name] of TABLE_NAMES.slice(0, 4).entries()) await this.client.query(this.creation(name, kind));
+  }
+
+  /** Goes on in another session, after the server has been away. */
+  async reconnect(client: pg.Client): Promise<void> {
+    this.client = client;
+    await client.query("SET search_path = churn");
   }
 
   /** A few statements, some of them undone by a savepoint. `also` is part of the same transaction. */

@@ -35,6 +35,8 @@ const PATIENCE_MS = 120_000;
 export interface TestMirrorOptions extends TestLakeOptions {
   /** With false, the mirror connects as the database's owner, who cannot create the event trigger. */
   readonly trigger?: boolean;
+  /** Options of CREATE DATABASE. */
+  readonly database?: string;
   /** Overrides what no lake.yaml could say, such as very little memory or a catalog that fails. */
   readonly context?: (context: MirrorContext) => Partial<MirrorContext>;
 }
@@ -254,7 +256,7 @@ export class TestMirror {
 
 /** A new database in which its owner has run the SQL, and a mirror of it that has yet to start. Both end with the test. */
 export async function mirrorOf(server: TestPostgres, sql: string, options?: TestMirrorOptions): Promise<TestMirror> {
-  const db = await server.createDatabase();
+  const db = await server.createDatabase(options?.database);
   await db.ownerSql(sql);
   const mirror = await TestMirror.open(db, options);
   onTestFinished(async ({ task }) => {

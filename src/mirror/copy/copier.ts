@@ -60,7 +60,7 @@ export class Copier {
   capturing: readonly number[] | undefined;
   /** The table as it was last found. */
   shape: Shape | undefined;
-  /** It has read a range and stored it, so both the source and the warehouse work. */
+  /** It has stored a range, so the source and the warehouse work, and has more to read before its commit. */
   hasStored = false;
   private readonly runtime: Runtime;
   private readonly oid: number;
@@ -291,7 +291,7 @@ export class Copier {
       );
       started.done.set(index, { ...copied, rows: meter.rowsOf(index) });
       if (ranges.length > 1) await saveState(runtime, rangeRows(runtime.state, started, index));
-      this.hasStored = true;
+      this.hasStored = started.done.size < ranges.length;
     };
     try {
       const open = [...ranges.keys()].filter((index) => !started.done.has(index));

@@ -79,9 +79,10 @@ function widened(current: Type, wanted: Type): Type {
   return isList(current) && isList(wanted) ? { ...current, element: wanted.element } : wanted;
 }
 
-/** Names that users chose stay. A source column that would take one of them gets a suffix. */
+/** Names that users chose stay, and Iceberg calls a list's element `list.element`. A column that would take one gets a suffix. */
 function withDistinctNames(fields: readonly Field[], fromSource: ReadonlySet<Field>): Field[] {
   const chosen = new Set(fields.filter((field) => !fromSource.has(field)).map(({ name }) => name));
+  for (const { name, type } of fields) if (isList(type)) chosen.add(`${name}.element`);
   const taken = new Set(fields.map(({ name }) => name));
   return fields.map((field) => {
     if (!fromSource.has(field) || !chosen.has(field.name)) return field;
@@ -157,7 +158,7 @@ export function evolve(schema: LakeSchema, shape: Shape, terms: EvolutionTerms):
   const warnings = distinct.flatMap(({ name }, at) =>
     name === fields[at]!.name
       ? []
-      : `The source's column ${fields[at]!.name} is called ${name} in the lake, which has another column of that name.`,
+      : `The source's column ${fields[at]!.name} is called ${name} in the lake, where another field has that name.`,
   );
   return { schema: { ...schema, fields: distinct, bound: stillBound, lastFieldId }, successors, warnings };
 }
