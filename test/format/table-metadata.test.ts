@@ -88,7 +88,7 @@ describe("metadata from another writer", () => {
 describe("an update", () => {
   test.each<[string, TableUpdate[]]>([
     ["share the field ID 1", schemaUpdates(struct(field(1, "a"), field(1, "b")))],
-    ["two fields named a", schemaUpdates(struct(field(1, "s", struct(field(2, "a"), field(3, "a")))))],
+    ["two fields named s.a", schemaUpdates(struct(field(1, "s", struct(field(2, "a"), field(3, "a")))))],
     ["variant is not supported until v3", schemaUpdates(struct(field(1, "a", "variant")))],
     ["varchar is not an Iceberg type", schemaUpdates(struct(field(1, "a", "varchar")))],
     ["precision from 1 to 38", schemaUpdates(struct(field(1, "a", "decimal(39, 0)")))],
