@@ -1,5 +1,6 @@
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
+import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
 import { LakeError } from "../../src/base/index.js";
 import { type Catalog, type Durability, openCatalog, type StateRow } from "../../src/catalog/index.js";
@@ -192,6 +193,23 @@ test("a rebuild stops at a damaged metadata file or journal", async () => {
   await expect(lake.rebuild()).rejects.toThrow(/journal.*json is damaged/);
   expect((await lake.rebuild({ acceptDamage: true })).entries).toEqual([{ name: named("t"), isGuessed: true }]);
   expect(await lake.sql("SELECT count(*) FROM t")).toEqual(["1001"]);
+});
+
+test("a catalog of release 0.1 claims its warehouse, and the first housekeeping gives that a journal", async () => {
+  const lake = commandsOn();
+  await lake.sql("CREATE TABLE a AS SELECT 1 AS id");
+  await lake.sql("ALTER TABLE a RENAME TO b");
+  rmSync(lake.path("warehouse", "_lake_catalog"), { recursive: true });
+  new Sqlite(lake.path("lake.db"))
+    .exec(
+      `DROP TABLE head; DROP TABLE unsaved; ALTER TABLE entries DROP registered_ms; DELETE FROM migrations WHERE version > 1;
+       INSERT INTO state VALUES ('load/a', '{}'), ('subscription/a', '{}')`,
+    )
+    .close();
+  await lake.using(({ catalog }) => catalog.checkpoint());
+  lake.loseCatalog();
+  expect((await lake.rebuild()).entries).toEqual([{ name: named("b"), isGuessed: false }]);
+  expect(await lake.using(({ catalog }) => catalog.listState(""))).toEqual([{ key: "load/a", value: "{}" }]);
 });
 
 test("a warehouse of release 0.1 is never taken for an empty one, and is rebuilt by its saved names", async () => {
