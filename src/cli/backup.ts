@@ -6,7 +6,7 @@ import { withLake } from "./with-lake.js";
 
 export async function run(options: GlobalOptions, argument: string): Promise<void> {
   await withLake(options, async (lake) => {
-    const context = backupOf(lake, options.config, argument);
+    const context = backupOf(lake, argument);
     const { tableCount, fileCount, filesCopied, bytesCopied, repaired, outside, isEncrypted } = await backUp(context);
     const what = `${count(tableCount, "table")} in ${count(fileCount, "file")}`;
     const news = `${count(filesCopied, "new file")} (${formatBytes(bytesCopied)})`;

@@ -23,7 +23,7 @@ export interface Lake {
   close(): Promise<void>;
 }
 
-function tableFolders({ warehouse, server }: LakeConfig): string[] {
+export function tableFolders({ warehouse, server }: LakeConfig): string[] {
   return [warehouse, ...(server.allowed_locations ?? [])];
 }
 

@@ -2,12 +2,13 @@ import { randomBytes } from "node:crypto";
 import { readFile, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { LakeError, messageOf } from "../base/index.js";
-import type { BackupContext, RecoveryContext } from "../maintenance/index.js";
+import type { BackupContext, BackupPlace, RecoveryContext } from "../maintenance/index.js";
 import { recoveredMirrorState } from "../mirror/index.js";
-import { confine } from "../storage/index.js";
+import { confine, type Storage } from "../storage/index.js";
+import type { LakeConfig } from "./config/load.js";
 import { folderLocation } from "./config/values.js";
 import { isSecretState } from "./durability.js";
-import type { Lake } from "./open.js";
+import { type Lake, tableFolders } from "./open.js";
 
 const KEY_BYTES = 32;
 
@@ -35,14 +36,17 @@ async function encryptionKey(path: string, ifMissing: "create" | "fail"): Promis
 }
 
 /** `argument` names the backup's folder. A relative path starts at the working folder. */
-export function backupOf(lake: Lake, configFile: string, argument: string): BackupContext {
+export function backupPlace(config: LakeConfig, unconfined: Storage, argument: string): BackupPlace {
   const { data: folder } = folderLocation(process.cwd()).safeParse(argument);
   if (!folder) throw new LakeError("usage", "A backup's place must be a folder or s3://bucket/prefix.");
   return {
-    ...recoveryOf(lake),
-    storage: confine(lake.unconfinedStorage, [...lake.catalog.allowedFolders, folder]),
     folder,
+    storage: confine(unconfined, [...tableFolders(config), folder]),
     isSecret: isSecretState,
-    encryptionKey: (ifMissing) => encryptionKey(resolve(dirname(configFile), "lake.key"), ifMissing),
+    encryptionKey: (ifMissing) => encryptionKey(resolve(dirname(config.written.file), "lake.key"), ifMissing),
   };
+}
+
+export function backupOf(lake: Lake, argument: string): BackupContext {
+  return { ...recoveryOf(lake), ...backupPlace(lake.config, lake.unconfinedStorage, argument) };
 }

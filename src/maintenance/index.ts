@@ -5,7 +5,7 @@ export { type MaintenanceStatus, maintenanceStatus, recordOutcome } from "./heal
 export { describeReport, maintainTable, type Report, tendTable } from "./maintain.js";
 export { backUp } from "./recovery/backup.js";
 export type { Transfer } from "./recovery/backup-folder.js";
-export type { BackupContext, RecoveryContext } from "./recovery/context.js";
+export type { BackupContext, BackupPlace, RecoveryContext } from "./recovery/context.js";
 export { type RebuildOptions, rebuildCatalog } from "./recovery/rebuild.js";
 export { checkBackup, type RestoreOptions, restore, restoreFiles } from "./recovery/restore.js";
 export { type HouseContext, keepHouse, keepMaintained } from "./schedule.js";

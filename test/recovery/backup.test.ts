@@ -88,6 +88,13 @@ test("a restore that lacks a file changes nothing, and shuts nobody out", async 
   await lake.sql("CREATE TABLE u (id INT)");
 });
 
+test("a backup is tested without a catalog", async () => {
+  const lake = await backedUp();
+  lake.loseCatalog();
+  expect(await lake.cli.call("restore", "saved", "--check")).toMatch(/intact: 1 table/);
+  expect(lake.files(".", /lake.db/)).toEqual([]);
+});
+
 test("a damaged index is refused, and the next backup writes it again", async () => {
   const lake = await backedUp();
   const file = lake.path("saved", "lake-backup.json");

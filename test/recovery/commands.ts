@@ -43,7 +43,7 @@ export function commandsOn(cli = new TestLake()) {
     const lake = await open(how);
     return action(lake).finally(() => lake.close());
   }
-  const saved = (lake: Lake) => backupOf(lake, cli.configFile, path("saved"));
+  const saved = (lake: Lake) => backupOf(lake, path("saved"));
   const usual = { takeOver: false, acceptDamage: false, subscriptions: true };
   return {
     cli,

@@ -15,7 +15,7 @@ import { tableReader } from "../../reader/index.js";
 import { joinLocation, type Storage } from "../../storage/index.js";
 import { readMetadataFile } from "../metadata-file.js";
 import { nameOf, snapshotFiles } from "../table-files.js";
-import type { BackupContext } from "./context.js";
+import type { BackupPlace } from "./context.js";
 import { type Digest, digestOfIntact } from "./file-integrity.js";
 
 export const INDEX_FILE = "lake-backup.json";
@@ -108,14 +108,14 @@ export function transferOf(index: BackupIndex, copied: readonly Digest[]): Trans
   };
 }
 
-async function keyOf(context: BackupContext, ifMissing: "create" | "fail"): Promise<Uint8Array> {
+async function keyOf(context: BackupPlace, ifMissing: "create" | "fail"): Promise<Uint8Array> {
   return createHash("sha256")
     .update(await context.encryptionKey(ifMissing))
     .digest();
 }
 
 export async function encryptSecrets(
-  context: BackupContext,
+  context: BackupPlace,
   rows: readonly StateRow[],
 ): Promise<Pick<BackupIndex, "state" | "encryptedState">> {
   const secret = rows.filter(({ key }) => context.isSecret(key));
@@ -126,7 +126,7 @@ export async function encryptSecrets(
   return { state: rows.filter(({ key }) => !context.isSecret(key)), encryptedState };
 }
 
-export async function decryptSecrets(context: BackupContext, { encryptedState }: BackupIndex): Promise<StateRow[]> {
+export async function decryptSecrets(context: BackupPlace, { encryptedState }: BackupIndex): Promise<StateRow[]> {
   if (encryptedState === undefined) return [];
   const { plaintext } = await compactDecrypt(encryptedState, await keyOf(context, "fail")).catch((cause: unknown) => {
     throw new LakeError("refused", "The backup's subscriptions were encrypted with another key.", {

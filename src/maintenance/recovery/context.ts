@@ -8,11 +8,14 @@ export interface RecoveryContext {
   recoveredState(rows: readonly StateRow[]): StateRow[];
 }
 
-export interface BackupContext extends RecoveryContext {
-  /** Where the backup is. `storage` reaches it. */
+export interface BackupPlace {
   readonly folder: string;
+  /** Reaches the folder, and the lake's own. */
+  readonly storage: Storage;
   /** Whether a backup may hold this state row only encrypted. */
   isSecret(stateKey: string): boolean;
   /** The key for that, which no backup holds. With "create", one is made if there is none. */
   encryptionKey(ifMissing: "create" | "fail"): Promise<string>;
 }
+
+export type BackupContext = RecoveryContext & BackupPlace;

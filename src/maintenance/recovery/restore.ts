@@ -13,7 +13,7 @@ import {
   transferOf,
   visitNeededFiles,
 } from "./backup-folder.js";
-import type { BackupContext } from "./context.js";
+import type { BackupContext, BackupPlace } from "./context.js";
 import { copyIfIntact, type Digest, hasDigest } from "./file-integrity.js";
 
 const FILES_NAMED = 10;
@@ -30,7 +30,7 @@ interface Repair {
   readonly digest: Digest | undefined;
 }
 
-async function readIndex({ storage, folder }: BackupContext): Promise<BackupIndex> {
+async function readIndex({ storage, folder }: BackupPlace): Promise<BackupIndex> {
   const index = await INDEX.read(storage, joinLocation(folder, INDEX_FILE));
   if (index) return index;
   throw new LakeError("usage", `${folder} holds no backup: there is no ${INDEX_FILE} in it.`, {
@@ -45,7 +45,7 @@ function checkWarehouse({ catalog }: BackupContext, { warehouse }: BackupIndex):
   });
 }
 
-function refuseIfLost({ folder }: BackupContext, urls: readonly string[], fix: string): void {
+function refuseIfLost({ folder }: BackupPlace, urls: readonly string[], fix: string): void {
   if (urls.length === 0) return;
   const named = urls.slice(0, FILES_NAMED).map((url) => `\n  ${copyOf(folder, url)}`);
   const message = `The backup has ${count(urls.length, "missing or damaged file")}:${named.join("")}`;
@@ -67,7 +67,7 @@ async function putBack(context: BackupContext, { url, digest }: Repair): Promise
 }
 
 /** Reads all of a backup as a restore would, and needs neither the catalog nor the warehouse. */
-export async function checkBackup(context: BackupContext, options: RestoreOptions): Promise<Transfer> {
+export async function checkBackup(context: BackupPlace, options: RestoreOptions): Promise<Transfer> {
   const { storage, folder } = context;
   const index = await readIndex(context);
   const lost = await mapConcurrently(index.files, COPIES_AT_ONCE, async (file) => {
