@@ -2,6 +2,7 @@ export * from "./concurrency.js";
 export * from "./error.js";
 export * from "./log.js";
 export * from "./nearest.js";
+export * from "./patterns.js";
 export * from "./problem.js";
 export * from "./retry.js";
 export * from "./secret-names.js";

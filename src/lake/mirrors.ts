@@ -1,4 +1,4 @@
-import { LakeError, suggestion } from "../base/index.js";
+import { LakeError, splitEntry, suggestion } from "../base/index.js";
 import { findTable, nameParts, nearestTable, placeName } from "../catalog/index.js";
 import type { QueryConfig } from "../feeds/index.js";
 import type { MirrorConfig, MirrorContext } from "../mirror/index.js";
@@ -17,8 +17,7 @@ function mirrorConfig(lake: LakeConfig, name: string, settings: MirrorSettings):
     source: settings.source,
     commitIntervalMs: settings.commit_interval,
     tables: settings.tables.map(({ from, partition_by, ...options }, index) => ({
-      from: from.replace(/^!\s*/, ""),
-      leaveOut: from.startsWith("!"),
+      ...splitEntry(from),
       ...options,
       partitionBy: partition_by,
       place: lake.placeOf(["mirrors", name, "tables", index]),

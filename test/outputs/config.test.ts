@@ -23,6 +23,8 @@ test.each([
   [["*.orders", "!crm*.*"], "public/orders"],
   [["!public.*"], "crm.eu/orders"],
   [['public."a.*"'], "public/a.*"],
+  [["orders", "crm.eu.*", "!*.orders"], "public/orders"],
+  [["public.*", "orders", "!orders", "!a.*.x"], "public/a.* public/a.b"],
   [["*r*r*s"], "public/orders"],
   [["crm.eu.*", "public.a*b"], "public/a.b crm.eu/orders"],
 ])("the patterns %j choose %s", (patterns, chosen) => {

@@ -1,4 +1,5 @@
 import { createHmac } from "node:crypto";
+import { matchesPieces } from "../../base/index.js";
 import type { RowFilter, Shape, SourceColumn, SourceName } from "../../postgres/index.js";
 import type { Outline } from "./likeness.js";
 
@@ -49,9 +50,7 @@ export interface TableOptions {
 const REDACTED = Buffer.from("[redacted]");
 
 export function nameMatches(pattern: string, name: string): boolean {
-  if (!pattern.includes("*")) return pattern === name;
-  const pieces = pattern.split("*").map((piece) => piece.replace(/[\\^$.+?()[\]{}|/]/g, "\\$&"));
-  return new RegExp(`^${pieces.join(".*")}$`, "su").test(name);
+  return matchesPieces(pattern.split("*"), name);
 }
 
 /** The column that a choice means. Once that is dropped, the choice goes by name again. */

@@ -1,4 +1,12 @@
-import { LakeError, suggestion } from "../../base/index.js";
+import { isDeepStrictEqual } from "node:util";
+import {
+  decidingEntry,
+  LakeError,
+  type Pieces,
+  parseTablePattern,
+  suggestion,
+  type TablePattern,
+} from "../../base/index.js";
 import { SYSTEM_NAMESPACE } from "../../catalog/index.js";
 import { type Shape, type SourceName, sourceName } from "../../postgres/index.js";
 import type { TableRule } from "../api.js";
@@ -7,49 +15,35 @@ import type { Outline } from "./likeness.js";
 import type { Lineage, OwnEntries, Traced } from "./lineage.js";
 import { chosenColumn } from "./options.js";
 
-const NAME = '(?:"(?:[^"]|"")+"|[^."])+';
-const PATTERN = new RegExp(`^(?:(${NAME})\\.)?(${NAME})$`, "su");
+const STAR: Pieces = ["", ""];
 
 type Table = SourceName & { readonly oid: number };
 
-interface Pattern {
+interface Pattern extends TablePattern {
   readonly rule: TableRule;
-  /** It has no star, so it names one table, and binds to it. */
-  readonly exact: boolean;
+  readonly leaveOut: boolean;
   readonly to: Partial<SourceName> | undefined;
-  matches(table: SourceName): boolean;
-}
-
-function compileName(text: string): { expression: RegExp; exact: boolean } {
-  const pieces = text.match(/"(?:[^"]|"")+"|./gsu)!;
-  const literal = (piece: string): string =>
-    (piece.startsWith('"') ? piece.slice(1, -1).replaceAll('""', '"') : piece).replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
-  const expression = new RegExp(`^${pieces.map((piece) => (piece === "*" ? ".*" : literal(piece))).join("")}$`, "su");
-  return { expression, exact: !pieces.includes("*") };
 }
 
 function compile(rule: TableRule): Pattern {
-  const parts = PATTERN.exec(rule.from);
-  if (!parts) {
+  const pattern = parseTablePattern(rule.from);
+  if (!pattern || pattern.isNested) {
     throw new LakeError("usage", `${rule.place}: ${rule.from} is not a table pattern.`, {
       fix: 'Write schema.table, with * for any characters, and "double quotes" around a name that holds a dot.',
     });
   }
-  const [schema, name] = [compileName(parts[1] ?? "public"), compileName(parts[2]!)];
-  const matches = (table: SourceName): boolean =>
-    schema.expression.test(table.schema) && name.expression.test(table.name);
-  return { rule, exact: schema.exact && name.exact, matches, to: destination(rule, name.exact) };
+  return { ...pattern, rule, leaveOut: rule.leaveOut, to: destination(rule, pattern.name.length === 1) };
 }
 
+/** The parts of `to:` that are not a lone star. */
 function destination({ to, from, place }: TableRule, namesOneTable: boolean): Pattern["to"] {
   if (to === undefined) return undefined;
-  const [, schema = "*", name = ""] = PATTERN.exec(to) ?? [];
-  const fixed = Object.entries({ schema, name }).filter(([, part]) => part !== "*");
-  const unquoted = (part: string): string =>
-    part.replace(/"((?:[^"]|"")+)"/g, (_, inner: string) => inner.replaceAll('""', '"'));
-  const parts: Partial<SourceName> = Object.fromEntries(fixed.map(([key, part]) => [key, unquoted(part)]));
+  const { schema = STAR, name = STAR, isNested: isMalformed = true } = parseTablePattern(to) ?? {};
+  const fixed = Object.entries({ schema, name }).filter(([, pieces]) => !isDeepStrictEqual(pieces, STAR));
+  const parts: Partial<SourceName> = Object.fromEntries(fixed.map(([key, pieces]) => [key, pieces[0]]));
   if (
-    fixed.some(([, part]) => part === "" || !compileName(part).exact) ||
+    isMalformed ||
+    fixed.some(([, pieces]) => pieces.length !== 1) ||
     (parts.name && !namesOneTable) ||
     parts.schema === SYSTEM_NAMESPACE
   ) {
@@ -69,7 +63,7 @@ export function holdsBack({ exclude, mask, columns, where }: TableRule): boolean
   return Boolean(exclude?.length || mask?.size || columns || where);
 }
 
-/** Applies a mirror's `tables:` to the source's tables. A name outranks a pattern, and `!` wins between equals. */
+/** Applies a mirror's `tables:` to the source's tables. */
 export class TableChooser {
   /** Those it was given, and those that it has made since. */
   readonly bindings: NameBinding[];
@@ -110,14 +104,14 @@ export class TableChooser {
 
   /** The rule that has the table mirrored, if any. `current` is the `from` of the one that did so far. */
   ruleFor(table: Table, current?: string): TableRule | undefined {
-    const rule = this.deciding(table, current)?.rule;
+    const rule = decidingEntry(this.applying(table, current))?.rule;
     return rule?.leaveOut || this.inherited(table).some(({ leaveOut }) => leaveOut) ? undefined : rule;
   }
 
   ownEntries(table: Table): OwnEntries {
-    const deciding = this.deciding(table, undefined);
-    const applying = this.applying(table, undefined).map(({ rule }) => rule);
-    const hiding = deciding?.rule.leaveOut ? [deciding.rule] : applying.filter(holdsBack);
+    const applying = this.applying(table, undefined);
+    const deciding = decidingEntry(applying);
+    const hiding = deciding?.leaveOut ? [deciding.rule] : applying.map(({ rule }) => rule).filter(holdsBack);
     return { hiding: hiding.map(({ from }) => from), isNamed: deciding?.exact === true };
   }
 
@@ -188,13 +182,6 @@ export class TableChooser {
     if (attnum !== undefined && attnum !== bound?.attnum)
       this.bindings.push({ from: rule.from, oid: shape.oid, column: name, attnum });
     return { attnum, isNew: attnum !== undefined && !bound };
-  }
-
-  private deciding(table: Table, current: string | undefined): Pattern | undefined {
-    const rank = ({ exact, rule }: Pattern): number => 2 * Number(exact) + Number(rule.leaveOut);
-    return this.applying(table, current)
-      .sort((a, b) => rank(a) - rank(b))
-      .at(-1);
   }
 
   private inherited({ oid }: Table): TableRule[] {
