@@ -95,6 +95,25 @@ describe.each([
   });
 });
 
+test("what was hidden for its origin or under another name stays hidden when the mirror starts anew", async () => {
+  const mirror = await mirrorOf(
+    server,
+    "CREATE TABLE users (id int PRIMARY KEY, email text, phone text); INSERT INTO users VALUES (1, 'secret-1', 'secret-2')",
+    { mirror: { tables: ["public.*", { from: "users", exclude: ["email", "phone"] }] } },
+  );
+  await mirror.sync();
+  await mirror.db.ownerSql(`ALTER TABLE users ADD email_new text DEFAULT 'secret-3'; ALTER TABLE users RENAME phone TO mobile;
+    CREATE TABLE users_old AS TABLE users`);
+  await mirror.sync();
+  await mirror.teardown();
+  await mirror.db.ownerSql(
+    "CREATE TABLE t AS TABLE users_old; DROP TABLE users_old; ALTER TABLE t RENAME TO users_old",
+  );
+  await mirror.sync();
+  expect([await mirror.rows("users"), await mirror.rows("users_old")]).toEqual([[{ id: 1 }], [{ id: 1 }]]);
+  await expectNoLeak(mirror);
+});
+
 test("reveal and an entry of its own end it, and what was there first or is unlike is left alone", async () => {
   const users = { from: "users", mask: { email: "redact" } };
   const mirror = await mirrorOf(

@@ -13,6 +13,7 @@ import { openStorage } from "../../storage/index.js";
 import { exclusively } from "../../supervisor/index.js";
 import type { MirrorConfig, MirrorContext, Teardown } from "../api.js";
 import { loadCopies } from "../copy/copy-plan.js";
+import { FORMER_LINEAGE } from "../options/lineage.js";
 import { MirrorState, type SourceRecord } from "../records.js";
 import type { Tenure } from "../runtime.js";
 import { formerKey } from "../session/placement.js";
@@ -55,6 +56,7 @@ export async function forgetSource(
     ),
   );
   const formers = tables.map(({ uuid }) => state.change(formerKey(uuid!), {}));
+  formers.push(state.change(FORMER_LINEAGE, source.lineage?.length ? source.lineage : undefined));
   await catalog.commit({ author: "mirror", tables, state: [...removals.flat(), ...formers], lease });
   const storage = openStorage(config);
   for (const folder of [spoolFolder(catalog.warehouse, source.slot), ...staged]) await removeFolder(storage, folder);

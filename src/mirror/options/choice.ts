@@ -15,7 +15,7 @@ import type { NameBinding, SourceRecord, TableRecord } from "../records.js";
 import { destination } from "../records.js";
 import { scrubbed, twinWarnings } from "./hiding.js";
 import { inheritanceWarnings, leftOut } from "./left-out.js";
-import { type Lineage, lineageWarning, type Traced, traceLineage } from "./lineage.js";
+import { byName, type Lineage, lineageWarning, type Traced, traceLineage } from "./lineage.js";
 import { aliasesOf, bindFilter, bindOptions } from "./option-binding.js";
 import type { TableOptions } from "./options.js";
 import { holdsBack, TableChooser } from "./rules.js";
@@ -62,7 +62,9 @@ function checkDistinctNames(config: MirrorConfig, tables: Iterable<ChosenTable>)
 }
 
 /** What the mirror has found out about the source's tables so far. */
-type Known = Pick<SourceRecord, "bindings" | "lineage" | "newestOid">;
+type Known = Partial<Pick<SourceRecord, "bindings" | "lineage" | "newestOid">> & {
+  readonly formerLineage?: readonly Lineage[] | undefined;
+};
 
 async function lineageOf(
   db: Connection,
@@ -72,9 +74,10 @@ async function lineageOf(
   records: ReadonlyMap<number, TableRecord>,
 ): Promise<Traced> {
   const hiding = rules.filter((rule) => rule.leaveOut || holdsBack(rule));
-  return traceLineage(hiding.length > 0 ? await listAllTables(db) : [], {
+  const tables = hiding.length > 0 ? await listAllTables(db) : [];
+  return traceLineage(tables, {
     hides: (from) => hiding.some((rule) => rule.from === from),
-    known: known?.lineage ?? [],
+    known: known?.lineage ?? byName(known?.formerLineage ?? [], tables),
     newestOid: known?.newestOid ?? Number.POSITIVE_INFINITY,
     isMirrored: (oid) => records.has(oid),
     ownEntries: (table) => chooser.ownEntries(table),
@@ -131,7 +134,7 @@ export async function chooseTables(
   for (const { listed, rule, shape, earlier, unfiltered } of bound) {
     const filtering = chooser.rulesFor(shape, rule).findLast(({ where }) => where);
     const unknown = unknownColumns.get(shape.oid);
-    const aliases = chooser.originsOf(shape).flatMap((origin) => origin.aliases);
+    const aliases = chooser.aliasesFor(shape, !earlier);
     const binding = unknown ? Promise.reject(unknown) : bindFilter(db, filtering, shape, unfiltered, earlier, aliases);
     const options = await binding.catch((error: unknown): TableOptions => {
       if (isStrict(shape.oid) || !isLakeError(error, "usage")) throw error;

@@ -1,6 +1,8 @@
 import { type SourceName, type SourceTable, sourceName } from "../../postgres/index.js";
 import { containsName, hasColumnsOf, isTwinOf, type Outline } from "./likeness.js";
 
+const NO_OID = 0;
+
 /** A table whose rows or columns another one may have. */
 export interface Origin {
   readonly oid: number;
@@ -146,6 +148,19 @@ export function traceLineage(relations: readonly SourceTable[], terms: LineageTe
     !tracer.traced.has(oid) &&
     entries.some((from) => terms.hides(from) && !lineage.some((other) => other.entries.includes(from)));
   return { lineage: [...terms.known.filter(isAwaited), ...lineage], lookalikes: tracer.lookalikes };
+}
+
+/** The state row that keeps a mirror's lineage while it has no source: after a teardown, or on its way to a restored one. */
+export const FORMER_LINEAGE = "former/lineage";
+
+/** In another database the oids mean nothing, so each table is taken to be the one of its name. */
+export function byName(former: readonly Lineage[], tables: readonly SourceTable[]): Lineage[] {
+  const oids = new Map(tables.map((table) => [sourceName(table), table.oid]));
+  return former.flatMap((table) => {
+    const oid = oids.get(sourceName(table));
+    const origins = table.origins.map((origin) => ({ ...origin, oid: oids.get(origin.name) ?? NO_OID }));
+    return oid === undefined ? [] : [{ ...table, oid, origins }];
+  });
 }
 
 export function lineageWarning({ inherited, origins, ...table }: Lineage, isLeftOut: boolean): string[] {

@@ -65,11 +65,16 @@ export interface Earlier {
 }
 
 /** What a table's origins are known to hide, found among its own columns. Each of its others may be a twin of those. */
-function inheritedColumns(chooser: TableChooser, shape: Shape): { hidden: HidingChoice[]; shown: number[] } {
+function inheritedColumns(
+  chooser: TableChooser,
+  shape: Shape,
+  isNew: boolean,
+): { hidden: HidingChoice[]; shown: number[] } {
   const origins = chooser.originsOf(shape);
-  const aliases = origins.flatMap((origin) => origin.aliases);
+  const aliases = chooser.aliasesFor(shape, isNew);
+  const after = origins.length > 0 ? 0 : shape.lastAttnum;
   const hidden = shape.columns.flatMap(({ attnum, name, type }) =>
-    aliases.filter((alias) => alias.name === name).map((alias) => ({ ...alias, attnum, kind: kindOf(type), after: 0 })),
+    aliases.filter((alias) => alias.name === name).map((alias) => ({ ...alias, attnum, kind: kindOf(type), after })),
   );
   const isShown = (name: string): boolean =>
     origins.some(({ columns }) => columns.includes(name)) && !aliases.some((alias) => alias.name === name);
@@ -112,7 +117,7 @@ export function bindOptions(
     return bound?.attnum === undefined ? [choice] : [choice, { ...choice, ...bound }];
   };
   const reveal = rules.flatMap((rule) => (rule.reveal ?? []).map((column) => bind(rule, column)));
-  const inherited = inheritedColumns(chooser, shape);
+  const inherited = inheritedColumns(chooser, shape, !known);
   const shown = [...new Set([...(earlier?.shown ?? []), ...inherited.shown])];
   const lookalikes = chooser.lookalikesOf(shape);
 

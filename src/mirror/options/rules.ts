@@ -12,7 +12,7 @@ import { type Shape, type SourceName, sourceName } from "../../postgres/index.js
 import type { TableRule } from "../api.js";
 import type { NameBinding } from "../records.js";
 import type { Outline } from "./likeness.js";
-import type { Lineage, OwnEntries, Traced } from "./lineage.js";
+import type { Alias, Lineage, OwnEntries, Traced } from "./lineage.js";
 import { chosenColumn } from "./options.js";
 
 const STAR: Pieces = ["", ""];
@@ -121,6 +121,12 @@ export class TableChooser {
     return origins.flatMap((origin) => (origin.columns.length > 0 ? origin : this.originsOf(origin)));
   }
 
+  /** The names that the config's columns have had in the table's origins and, while it is new to the mirror, in itself. */
+  aliasesFor(table: Table, isNew: boolean): Alias[] {
+    const own = isNew ? this.lineage.get(table.oid) : undefined;
+    return [...(own ? [own] : []), ...this.originsOf(table)].flatMap(({ aliases }) => aliases);
+  }
+
   lookalikesOf({ oid }: Table): readonly Outline[] | undefined {
     return this.lookalikes.get(oid);
   }
@@ -173,7 +179,7 @@ export class TableChooser {
     const bound = this.bindings.findLast(
       ({ from, oid, column }) => from === rule.from && oid === shape.oid && column === name,
     );
-    const aliases = this.originsOf(shape).flatMap((origin) => origin.aliases);
+    const aliases = this.aliasesFor(shape, !bound);
     const names = [
       name,
       ...aliases.filter(({ column, twinOf }) => column === name && !twinOf).map((alias) => alias.name),

@@ -28,6 +28,7 @@ import { otherSource } from "../control/warnings.js";
 import type { Freshness } from "../model/freshness.js";
 import { NO_LONGER_CHOSEN } from "../model/table-state.js";
 import { chooseTables } from "../options/choice.js";
+import { FORMER_LINEAGE, type Lineage } from "../options/lineage.js";
 import { configStamp, holdsBackMore, purgeAdvice } from "../options/reconfiguration.js";
 import { concealHidden } from "../options/withheld.js";
 import { FRESHNESS, type Progress, type SourceRecord, STATE_FORMAT } from "../records.js";
@@ -119,7 +120,8 @@ async function setUp(
 ): Promise<PreparedSource> {
   const { config, state } = tenure;
   const slot = begun?.slot ?? slotName(config.name, randomBytes(4).toString("hex"));
-  const { tables, bindings, lineage, existing } = await chooseTables(db, config, begun, new Map());
+  const known = begun ?? { formerLineage: await state.read<Lineage[]>(FORMER_LINEAGE) };
+  const { tables, bindings, lineage, existing } = await chooseTables(db, config, known, new Map());
   refuseIfAny([
     ...setupProblems(server, await inspectObjects(db), (await inspectSlot(db, slot)) !== undefined),
     ...(await replicationProblems(db, config.source, server)),
