@@ -55,9 +55,12 @@ function decode(extension: "vector" | "geometry", cell: Buffer | string) {
   const decoder = new ColumnDecoder(source, mappedType(source, false), { preferBinary: typeof cell !== "string" });
   const bytes = Buffer.from(cell);
   decoder.append({ input: inputOf(bytes), places: Int32Array.of(0, bytes.length), columnCount: 1, rowCount: 1 }, 0);
-  const { column, rounded, rejects } = decoder.finish();
-  return { value: valueAt(column, 0), rounded, rejects };
+  const { column, rejects, misfits } = decoder.finish();
+  return { value: valueAt(column, 0), rejects, misfits };
 }
+
+const wkt = (value: string) => `ST_AsText(${value}, 30)`;
+const ewkt = (value: string) => `coalesce('SRID=' || nullif(ST_SRID(${value}), 0) || ';', '') || ${wkt(value)}`;
 
 describe("the decoders", () => {
   let db: TestDatabase;
@@ -68,7 +71,7 @@ describe("the decoders", () => {
   });
 
   async function expectWkt(geometries: string, values: unknown[]) {
-    const forms = "ST_AsText(g) AS wkt, concat(g) AS text, geometry_send(g) AS binary, ST_AsEWKB(g, 'XDR') AS swapped";
+    const forms = `${ewkt("g")} AS wkt, concat(g) AS text, geometry_send(g) AS binary, ST_AsEWKB(g, 'XDR') AS swapped`;
     const rows = await db.sql(`SELECT ${forms} FROM (${geometries}) given(g)`, [values]);
     expect(rows).toHaveLength(values.length);
     for (const form of ["text", "binary", "swapped"]) {
@@ -82,7 +85,7 @@ describe("the decoders", () => {
     await expectWkt("SELECT unnest($1::text[])::geometry", texts);
   });
 
-  test("print any coordinate as ST_AsText does", async () => {
+  test("print any coordinate with all its digits, as ST_AsText can", async () => {
     const digits = fc.bigInt({ min: -(10n ** 17n), max: 10n ** 17n });
     const written = fc
       .tuple(digits, fc.constantFrom("", "5"), fc.integer({ min: -30, max: 3 }))
@@ -97,16 +100,13 @@ describe("the decoders", () => {
     await expectWkt("SELECT ST_MakePoint(1, unnest($1::float8[]))", [...texts, "-0"]);
   });
 
-  test("count a geometry as rounded only if its text lost digits", async () => {
-    const [row] = await db.sql(
-      "SELECT concat(ST_MakePoint(1.25, 1e-7)) exact, concat(ST_MakePoint(1, 1 / 3::float8)) long",
-    );
-    expect([decode("geometry", row!.exact).rounded, decode("geometry", row!.long).rounded]).toEqual([0, 1]);
-  });
-
-  test("record a geometry of an unknown kind, rather than stop the mirror", () => {
+  test("ask for Postgres's own text for a geometry of an unknown kind", () => {
     for (const cell of ["01FF00000000000000", Buffer.from("01FF00000000000000", "hex")])
-      expect(decode("geometry", cell)).toMatchObject({ value: null, rejects: [{ value: "01FF00000000000000" }] });
+      expect(decode("geometry", cell)).toMatchObject({
+        value: null,
+        rejects: [{ value: "01FF00000000000000" }],
+        misfits: { needsText: true },
+      });
   });
 
   test("read every float of a vector exactly", async () => {
@@ -163,8 +163,8 @@ describe("a mirror", () => {
         { trigger },
       );
       const types = ["int", "list<float>", "list<float>", "string", "string", "string", "list<string>", "list<string>"];
-      const query = `SELECT id, v::real[]::float8[] v, e::real[]::float8[] e, ST_AsText(shape) a, ST_AsText(globe) b, ST_AsText(site) c,
-      (SELECT array_agg(ST_AsText(stop)) FROM unnest(route) stop), many::text[] FROM places`;
+      const query = `SELECT id, v::real[]::float8[] v, e::real[]::float8[] e, ${ewkt("shape")} a, ${wkt("globe")} b, ${wkt("site")} c,
+      (SELECT array_agg(${wkt("stop")}) FROM unnest(route) stop), many::text[] FROM places`;
       await expectTable(mirror, "places", types, query);
 
       await mirror.db.ownerSql(
@@ -201,7 +201,7 @@ describe("a mirror", () => {
 
   test("copies again when `types:` turns WKT into Postgres's own text", async () => {
     const mirror = await mirrorWithExtensions("CREATE TABLE places AS SELECT ST_Point(1, 2, 4326) AS g");
-    await expectTable(mirror, "places", ["string"], "SELECT ST_AsText(g) FROM places");
+    await expectTable(mirror, "places", ["string"], "SELECT 'SRID=4326;POINT(1 2)'");
     mirror.cli.mirror.tables = [{ from: "public.places", types: { g: "string" } }];
     await mirror.reopen();
     await expectTable(mirror, "places", ["string"], "SELECT concat(g) FROM places");

@@ -20,11 +20,15 @@ export interface Format1Rows {
   readonly options: { readonly types: readonly { readonly column: string; readonly attnum?: number }[] };
 }
 
-/** It rounded and rejected values unasked, and kept a departed partition's rows beside those that took their place. */
+/**
+ * It rounded and rejected values unasked, left out an SRID that the column's type modifier does not give, and kept a
+ * departed partition's rows beside those that took their place.
+ */
 function repairOf({ shape, tallies, options }: Format1Rows): Need | undefined {
   const changed = shape.columns.filter(
-    ({ name, attnum }) =>
-      tallies.some(({ column, rounded, rejected }) => column === name && rounded + rejected > 0) &&
+    ({ name, attnum, type }) =>
+      (tallies.some(({ column, rounded, rejected }) => column === name && rounded + rejected > 0) ||
+        (type.extension === "geometry" && type.baseModifier < 1 << 8)) &&
       !options.types.some((choice) =>
         choice.attnum === undefined ? choice.column === name : choice.attnum === attnum,
       ),

@@ -58,11 +58,11 @@ function timestamp(zoned: boolean): BinaryFormat {
   return { decode: timestampFromBinary, width: 8, print: (input, start) => lateTimestampText(input, start, zoned) };
 }
 
-const geometry: BinaryFormat = {
-  decode: geometryFromBinary,
-  width: 0,
-  print: ({ bytes }, start, end) => bytes.toString("hex", start, end).toUpperCase(),
-};
+function geometry(source: SourceType): BinaryFormat {
+  const print = ({ bytes }: Input, start: number, end: number): string =>
+    bytes.toString("hex", start, end).toUpperCase();
+  return { decode: geometryFromBinary(source), width: 0, print };
+}
 
 const asIs: BinaryFormat = { decode: copyBytes, width: 0 };
 const FORMATS = new Map<string, BinaryFormat>([
@@ -85,7 +85,7 @@ const FORMATS = new Map<string, BinaryFormat>([
 /** Undefined where Postgres has to print the value, and the text decoder reads it. */
 export function binaryFormat(source: SourceType, type: Type): BinaryFormat | undefined {
   if (source.array) return undefined;
-  if (source.extension === "geometry") return geometry;
+  if (source.extension === "geometry") return geometry(source);
   if (source.extension === "vector" && isList(type)) return { decode: vectorFromBinary, width: 0 };
   const decimal = source.baseOid === OID.numeric && asDecimal(type);
   if (decimal) return { decode: decimalFromBinary(decimal), width: 0, print: binaryNumericText };

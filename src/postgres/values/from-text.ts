@@ -107,11 +107,12 @@ const DECODERS = new Map<Type, Decoder>([
 ]);
 
 /** Decodes Postgres's output format, under the settings of `sql/session.sql`. */
-export function textDecoder({ array, extension }: Pick<SourceType, "array" | "extension">, type: Type): Decoder {
-  if (isList(type) && array)
-    return listFromText(textDecoder({ extension }, type.element), array.delimiter.charCodeAt(0));
+export function textDecoder(source: SourceType, type: Type): Decoder {
+  const { array, ...element } = source;
+  const { extension } = element;
+  if (isList(type) && array) return listFromText(textDecoder(element, type.element), array.delimiter.charCodeAt(0));
   if (isList(type) && extension === "vector") return vectorFromText;
-  if (!array && extension === "geometry") return geometryFromText;
+  if (!array && extension === "geometry") return geometryFromText(source);
   const decimal = asDecimal(type);
   const decoder = decimal ? decimalFromText(decimal) : DECODERS.get(type);
   invariant(decoder, `no source column maps to ${typeName(type)}`);

@@ -1,10 +1,12 @@
-import { type Decoder, EXACT, inputOf, malformed, ROUNDED, UNKNOWN_GEOMETRY } from "./decoder.js";
+import type { SourceType } from "../shape.js";
+import { type Decoder, EXACT, inputOf, malformed, UNKNOWN_GEOMETRY } from "./decoder.js";
 import { ordinateText } from "./ordinates.js";
 
 const [POINT, LINE, POLYGON, TRIANGLE] = [1, 2, 3, 17];
 const [HAS_Z, HAS_M, HAS_SRID] = [0x80000000, 0x40000000, 0x20000000];
 /** PostGIS reads no deeper nesting either. */
 const MOST_DEPTH = 200;
+const GEOGRAPHY_SRID = 4326;
 
 interface Kind {
   readonly name: string;
@@ -35,7 +37,7 @@ class UnknownGeometry extends Error {}
 
 /** Reads one value in PostGIS's extended well-known binary. */
 class GeometryReader {
-  isRounded = false;
+  srid = 0;
   private littleEndian = true;
 
   constructor(
@@ -56,7 +58,7 @@ class GeometryReader {
     const code = header & ~(HAS_Z | HAS_M | HAS_SRID);
     const kind = KINDS.get(code);
     if (!kind || depth > MOST_DEPTH) throw new UnknownGeometry();
-    if (header & HAS_SRID) this.take(4);
+    if (header & HAS_SRID) this.srid = this.count();
     const extra = (header & HAS_Z ? "Z" : "") + (header & HAS_M ? "M" : "");
     const body = this.body(kind, 2 + extra.length, depth);
     if (code === implied) return body;
@@ -82,9 +84,7 @@ class GeometryReader {
   private point(dimensions: number): string {
     let point = "";
     for (let i = 0; i < dimensions; i++) {
-      const value = this.view.getFloat64(this.take(8), this.littleEndian);
-      const text = ordinateText(value);
-      if (Number.isFinite(value) && Number(text) !== value) this.isRounded = true;
+      const text = ordinateText(this.view.getFloat64(this.take(8), this.littleEndian));
       point += i === 0 ? text : ` ${text}`;
     }
     return point;
@@ -101,22 +101,35 @@ class GeometryReader {
   }
 }
 
-/** Gives the text of ST_AsText, which has no SRID and at most 15 decimals. */
-export const geometryFromBinary: Decoder = ({ view }, start, end, out) => {
-  const reader = new GeometryReader(view, start, end);
-  try {
-    const text = Buffer.from(reader.wellKnownText(), "latin1");
-    out.appendBytes(text, 0, text.length);
-    return reader.isRounded ? ROUNDED : EXACT;
-  } catch (error) {
-    if (error instanceof UnknownGeometry) return UNKNOWN_GEOMETRY;
-    throw error;
-  }
-};
+/** The SRID that a column's type gives all its values, or those that name none. */
+function impliedSrid({ baseModifier, sql }: SourceType): number {
+  const declared = baseModifier < 0 ? 0 : (baseModifier >> 8) & 0xfffff;
+  return declared || (/\bgeography\b/.test(sql) ? GEOGRAPHY_SRID : 0);
+}
+
+/** Gives WKT. An SRID that the column's type does not imply comes before it, as in PostGIS's EWKT. */
+export function geometryFromBinary(source: SourceType): Decoder {
+  const implied = impliedSrid(source);
+  return ({ view }, start, end, out) => {
+    const reader = new GeometryReader(view, start, end);
+    try {
+      const wkt = reader.wellKnownText();
+      const text = Buffer.from(reader.srid === implied ? wkt : `SRID=${reader.srid};${wkt}`, "latin1");
+      out.appendBytes(text, 0, text.length);
+      return EXACT;
+    } catch (error) {
+      if (error instanceof UnknownGeometry) return UNKNOWN_GEOMETRY;
+      throw error;
+    }
+  };
+}
 
 /** PostGIS prints a value as its binary form in hexadecimal. */
-export const geometryFromText: Decoder = ({ bytes }, start, end, out) => {
-  const binary = Buffer.from(bytes.toString("latin1", start, end), "hex");
-  if (2 * binary.length !== end - start) throw malformed("geometry");
-  return geometryFromBinary(inputOf(binary), 0, binary.length, out);
-};
+export function geometryFromText(source: SourceType): Decoder {
+  const fromBinary = geometryFromBinary(source);
+  return ({ bytes }, start, end, out) => {
+    const binary = Buffer.from(bytes.toString("latin1", start, end), "hex");
+    if (2 * binary.length !== end - start) throw malformed("geometry");
+    return fromBinary(inputOf(binary), 0, binary.length, out);
+  };
+}
