@@ -19,7 +19,10 @@ beforeAll(async () => {
     CREATE TABLE salaries (id int PRIMARY KEY, pay numeric(8, 2));
     INSERT INTO sales.orders VALUES (1, 1, 'a'), (2, 2, 'b');
     INSERT INTO salaries VALUES (1, 'NaN')`);
-  api = consoleLake({}, { source: source.url });
+  api = consoleLake(
+    {},
+    { source: source.url, mirror: { tables: ["*.*", { from: "public.salaries", types: { pay: "decimal(8, 2)" } }] } },
+  );
   await api.lake.start();
   await api.lake.wait();
 });

@@ -28,7 +28,10 @@ beforeAll(async () => {
     COMMENT ON COLUMN ${quoted(MARKUP)}.pay IS '<script>alert(2)</script>';
     INSERT INTO ${quoted(MARKUP)} VALUES (${literal(MARKUP)}, 'NaN'), (E'a\\u202eb\\nc', 1), (repeat('w', 5000), 2);
     CREATE TABLE ".." ("__proto__" int PRIMARY KEY)`);
-  api = consoleLake({ clients: [{ id: "bi", secret: "s3cret", role: "read" }] }, { source: source.url });
+  api = consoleLake(
+    { clients: [{ id: "bi", secret: "s3cret", role: "read" }] },
+    { source: source.url, mirror: { tables: ["*.*", { from: "public.*", types: { pay: "decimal(4, 2)" } }] } },
+  );
   await api.lake.start();
   await api.lake.wait();
   await api.admin.apply("CALL system.create_tag('orders', 'before')");

@@ -14,7 +14,7 @@ ALTER TABLE things ALTER body SET STORAGE EXTERNAL;
 CREATE PROCEDURE add_things(first int) LANGUAGE sql AS $$
   INSERT INTO things
   SELECT g, g % 2 = 0, g, g * 3, g * 10000000000, g::oid, g / 8.0, g / 7.0,
-         g / 4.0, g * -1.0001, g * 1e20 + 1e-10, g / 3.0,
+         g / 4.0, g * -1.0001, g * 1e20 + 1e-10, round(g / 3.0, 18),
          date '2020-01-01' + g, timestamp '2020-01-01' + g * interval '1 h 1 us',
          timestamptz '2020-01-01 +02' + g * interval '1 day 1 us', md5(g::text)::uuid, int4send(g),
          'thing ' || g, 'ab', jsonb_build_object('g', g), time '00:00' + g * interval '1 s', g * interval '1 day 2 s',

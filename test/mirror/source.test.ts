@@ -122,13 +122,13 @@ test.each(["keep", "drop"])("dropped_partitions: %s holds through a resync and v
   const mirror = await mirrorOf(
     server,
     `CREATE TABLE t (k int PRIMARY KEY, a int) PARTITION BY RANGE (k); CREATE TABLE p1 PARTITION OF t FOR VALUES FROM (0) TO (5);
-      CREATE TABLE p2 PARTITION OF t DEFAULT; INSERT INTO t VALUES (1, 1), (7, 7)`,
+      CREATE TABLE p2 PARTITION OF t DEFAULT; INSERT INTO t VALUES (1, 1), (3, 1), (7, 7)`,
     { mirror: { dropped_partitions: choice } },
   );
   mirror.start();
   await mirror.wait();
   await mirror.db.ownerSql(
-    "UPDATE t SET a = 2 WHERE k = 1; DROP TABLE p1; INSERT INTO t VALUES (1, 3); DELETE FROM t WHERE k = 7",
+    "UPDATE t SET a = 2 WHERE k = 1; DROP TABLE p1; INSERT INTO t VALUES (3, 3); DELETE FROM t WHERE k = 7",
   );
   for (const step of [() => mirror.wait(), () => mirror.resync().then(() => mirror.wait())]) {
     await step();
