@@ -87,6 +87,8 @@ test.each([
   if (!isFirst) await mirror.db.sql(theirs);
   if (!trigger) await mirror.wait();
   for (const sql of [
+    // The row that comes to match has a large value that its update does not send.
+    "ALTER TABLE t ADD body text; UPDATE t SET body = (SELECT string_agg(md5(g::text), '') FROM generate_series(1, 300) g)",
     "UPDATE t SET n = 1",
     "UPDATE t SET region = CASE region WHEN 'eu' THEN 'us' ELSE 'eu' END",
     "INSERT INTO t VALUES (3, 'eu', 3), (4, 'us', 4); UPDATE t SET id = id + 10; DELETE FROM t WHERE id IN (12, 14)",

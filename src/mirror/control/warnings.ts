@@ -32,7 +32,11 @@ export function shapeWarnings({ name, shape, options }: Pick<TableRecord, "name"
   const table = sourceName(name);
   const why = options.where ? "has a where:" : isKeyless(shape) ? "has no usable key" : undefined;
   return [
-    ...(why ? [`${table} ${why}, so it has REPLICA IDENTITY FULL: its updates and deletes log whole rows.`] : []),
+    ...(why
+      ? [
+          `${table} ${why}, so it has REPLICA IDENTITY FULL${options.where ? ", unless that would break another publication" : ""}: its updates and deletes log whole rows.`,
+        ]
+      : []),
     ...shape.columns
       .filter(({ streamed }) => !streamed)
       .map(

@@ -345,10 +345,23 @@ class Replay {
   private newApplier(): RowApplier {
     const { edit, log, nulled, inexact, ask, columns } = this;
     const { shape, schema, retained } = this.draft;
-    const { partial, maskKey } = this.input.target;
+    const { partial, maskKey, options } = this.input.target;
     const unfed = unfedFields(schema, columns, retained);
     const isCopied = (leaf: number): boolean => this.isCopied(leaf);
-    return new RowApplier({ edit, shape, columns, unfed, partial, isCopied, ask, maskKey, log, nulled, inexact });
+    return new RowApplier({
+      edit,
+      shape,
+      columns,
+      unfed,
+      partial,
+      isFiltered: options.where !== undefined,
+      isCopied,
+      ask,
+      maskKey,
+      log,
+      nulled,
+      inexact,
+    });
   }
 }
 

@@ -33,6 +33,8 @@ export interface RowTerms {
   readonly unfed: readonly Field[];
   /** The table began empty, so changes come for rows that it does not have. */
   readonly partial: boolean;
+  /** It has a `where:`. The same then holds for changes whose old rows could not be judged. */
+  readonly isFiltered: boolean;
   /** A copy will replace the leaf's rows, and takes from them only what the source no longer has. */
   isCopied(leaf: number): boolean;
   readonly ask: AskSource;
@@ -97,7 +99,8 @@ export class RowApplier {
 
   /** It changes the table only once the new rows are written, so that a failure leaves it as it was. */
   private async apply(leaf: number, waiting: Waiting): Promise<void> {
-    const { edit, shape, columns, partial, isCopied, nulled } = this.terms;
+    const { edit, shape, columns, isFiltered, isCopied, nulled } = this.terms;
+    const partial = this.terms.partial || (isFiltered && !waiting.binding.hasOldRows);
     const key = waiting.binding.key?.length ? waiting.binding.key : undefined;
     if (key?.some((attnum) => !columns.some(({ source }) => source.attnum === attnum))) {
       throw new Obstacle({ leaves: "all", reason: "its key was replaced" });

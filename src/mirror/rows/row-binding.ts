@@ -7,6 +7,8 @@ export interface RowBinding {
   readonly attnums: readonly number[];
   /** What identifies a row. Undefined where only the whole row does. */
   readonly key: readonly number[] | undefined;
+  /** Updates and deletes come with the whole old row. */
+  readonly hasOldRows: boolean;
 }
 
 function columnOf(shape: Shape, attnum: number): Shape["columns"][number] | undefined {
@@ -15,7 +17,7 @@ function columnOf(shape: Shape, attnum: number): Shape["columns"][number] | unde
 
 function bound(relation: Relation, attnums: readonly number[], trustedKey: Leaf["key"]): RowBinding {
   const flagged = attnums.filter((_, place) => relation.columns[place]!.inKey).sort((a, b) => a - b);
-  return { attnums, key: relation.fullIdentity ? trustedKey : flagged };
+  return { attnums, key: relation.fullIdentity ? trustedKey : flagged, hasOldRows: relation.fullIdentity };
 }
 
 /** Binds rows that were written under this very shape. Undefined if they cannot have been. */

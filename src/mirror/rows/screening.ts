@@ -116,16 +116,23 @@ export class Screen {
     });
   }
 
-  /** Leaves only the row versions that match. A filtered table has REPLICA IDENTITY FULL, so both can be judged. */
+  /**
+   * Leaves only the row versions that match. Without REPLICA IDENTITY FULL the old version cannot be judged, so its key is
+   * removed in any case, whether or not the lake has it.
+   */
   private async filter(changes: readonly Change[], { relation }: Rows, { attnums }: RowBinding): Promise<void> {
     const filter = this.terms.options.where!;
     const places = filter.columns.map(({ attnum }) => attnums.indexOf(attnum));
-    if (places.includes(-1) || (!relation.fullIdentity && changes.some(({ removes }) => removes))) {
-      throw new Obstacle({ leaves: "all", reason: "its changes came without what its where: needs" });
-    }
+    const sides = relation.fullIdentity ? (["old", "new"] as const) : (["new"] as const);
     const versions = changes.flatMap((change) =>
-      (["old", "new"] as const).filter((side) => change[side]).map((side) => ({ change, side })),
+      sides.filter((side) => change[side]).map((side) => ({ change, side })),
     );
+    const isUnsent = ({ change, side }: (typeof versions)[number]): boolean =>
+      places.some((place) => change[side]?.[place] === UNCHANGED_CELL);
+    if (places.includes(-1) || versions.some(isUnsent))
+      throw new Obstacle({ leaves: "all", reason: "its changes came without what its where: needs" });
+    for (const change of changes.filter(({ removes }) => removes))
+      change.old ??= change.new?.map((value, place) => (relation.columns[place]?.inKey ? value : NULL_CELL));
     const textOf = (value: StreamValue): string | null => (typeof value === "number" ? null : value.toString());
     const texts = places.map((place) => versions.map(({ change, side }) => textOf(change[side]![place]!)));
     const matching = await this.source.use(this.signal, (db) => matchingRows(db, filter, versions.length, texts));
