@@ -1,7 +1,7 @@
 export { castValues } from "./casts.js";
 export * from "./columns.js";
 export { Connection, pinServer, roleIn } from "./connection.js";
-export { type CopiedColumn, type CopiedRows, CopyDecoder, copyRows, type RowChoice } from "./copy-rows.js";
+export { type CopiedColumn, type CopiedRows, CopyDecoder, copyRows, printed, type RowChoice } from "./copy-rows.js";
 export { sqlState } from "./errors.js";
 export * from "./frozen-table.js";
 export * from "./inspection.js";

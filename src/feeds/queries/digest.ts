@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
-import { type Column, copyBytes, formatValue, isNull, valueAt, viewOf, widthOf } from "../../columns/index.js";
+import { type Column, copyBytes, isNull, viewOf, widthOf } from "../../columns/index.js";
 import { asDecimal, isList, type Type } from "../../format/index.js";
-import { OID, quoteName, type SourceType } from "../../postgres/index.js";
+import { OID, printed, quoteName, type SourceType } from "../../postgres/index.js";
 
 /*
  * A row's digest, which Postgres and Lake each work out from their own copy: the start of the SHA-256 of the row in
@@ -40,9 +40,10 @@ function valueSql(value: string, source: SourceType, type: Type): string {
     return `CASE ${severalDimensions} WHEN num_nulls(${value}) = 0 THEN (SELECT coalesce(${records}, '') FROM (${items}) items) END`;
   }
   const wire = wireType(type);
-  if (asDecimal(type)) return `trim_scale(${value})::text`;
-  // A cast to text would trim `char(n)`, and add a mask to `inet`.
-  if (wire === "text") return `CASE WHEN num_nulls(${value}) = 0 THEN concat(${value}) END`;
+  const decimal = asDecimal(type);
+  // A value with more digits than the lake keeps still has a fraction, and so differs.
+  if (decimal) return `trim_scale(${value} * 1e${decimal.scale})::text`;
+  if (wire === "text") return printed(value);
   if (wire !== "date" && !wire.startsWith("timestamp")) return `${value}::${wire}`;
   const last = wire === "date" ? "9999-12-31" : "9999-12-31 23:59:59.999999";
   return `CASE ${value}::${wire} WHEN 'infinity' THEN '${last}' WHEN '-infinity' THEN '0001-01-01' ELSE ${value}::${wire} END`;
@@ -93,7 +94,7 @@ function valueSender(column: Column, out: RecordBytes): Sender {
   }
   if (asDecimal(type))
     return (row) => {
-      const text = formatValue(type, valueAt(column, row)).replace(/(\.\d*[1-9])0+$|\.0+$/, "$1");
+      const text = String((values.getBigInt64(row * width + 8, true) << 64n) | values.getBigUint64(row * width, true));
       const at = out.add(text.length);
       out.bytes.write(text, at, "latin1");
     };
