@@ -1,6 +1,7 @@
 export type * from "./api.js";
 export { MirrorActivity, slotsByMirror } from "./control/activity.js";
 export { examineSource, mirrorDestinations, triggerSetupSql } from "./control/doctor.js";
+export { DryRun, type DryRunSource, type Forecast, type TableForecast } from "./control/dry-run.js";
 export { pauseMirror, resumeMirror } from "./control/pause.js";
 export { recoveredMirrorState } from "./control/recovery.js";
 export { mirroredTables, requestResync, verifyMirror } from "./control/requests.js";

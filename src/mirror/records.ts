@@ -1,5 +1,5 @@
 import { LakeError, type Problem } from "../base/index.js";
-import type { Catalog, StateChange, TableName } from "../catalog/index.js";
+import type { StateChange, StateStore, TableName } from "../catalog/index.js";
 import type { Shape, SourceName, TransactionMark } from "../postgres/index.js";
 import type { ColumnTally } from "../system-tables/index.js";
 import type { CopyProgress } from "./api.js";
@@ -101,11 +101,11 @@ export function sameName(a: SourceName, b: SourceName): boolean {
 
 /** A mirror's rows in the catalog's state, as JSON. docs/stored-formats.md lists the keys. */
 export class MirrorState {
-  private readonly catalog: Catalog;
+  private readonly catalog: StateStore;
   private readonly mirror: string;
   private readonly prefix: string;
 
-  constructor(catalog: Catalog, mirror: string) {
+  constructor(catalog: StateStore, mirror: string) {
     this.catalog = catalog;
     this.mirror = mirror;
     this.prefix = `mirror/${encodeURIComponent(mirror)}/`;

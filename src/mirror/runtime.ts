@@ -1,6 +1,6 @@
 import type { LimitFunction } from "p-limit";
 import type { WorkerPool } from "../base/index.js";
-import { keptFields, type Lease, type StateChange, type StoredTable } from "../catalog/index.js";
+import { type Catalog, keptFields, type Lease, type StateChange, type StoredTable } from "../catalog/index.js";
 import { currentSnapshot } from "../format/index.js";
 import { type ConnectionPool, type Lsn, sourceName } from "../postgres/index.js";
 import { EMPTY_REPORT } from "../system-tables/index.js";
@@ -18,6 +18,11 @@ export interface Tenure extends MirrorContext {
   readonly config: MirrorConfig;
   readonly state: MirrorState;
   readonly lease: Lease;
+}
+
+/** All that it takes to decide what becomes of tables. It reaches no file and no stream, so a dry run has it too. */
+export interface MirrorTerms extends Pick<Runtime, "config" | "state" | "slot" | "formatVersion" | "rejectsLocation"> {
+  readonly catalog: Pick<Catalog, "findTable" | "findTableById" | "findView" | "newTableLocation">;
 }
 
 /** What the parts of one session share. A session lasts from connecting to the source until the first fault. */
@@ -48,7 +53,7 @@ export async function saveState({ catalog, lease }: Tenure, state: readonly Stat
   if (state.length > 0) await catalog.commit({ author: "mirror", state, lease });
 }
 
-export function targetOf(runtime: Runtime, record: TableRecord, table: StoredTable | undefined): Target {
+export function targetOf(runtime: MirrorTerms, record: TableRecord, table: StoredTable | undefined): Target {
   const [{ config }, { state }] = [runtime, record];
   const snapshot = table && currentSnapshot(table.metadata);
   return {

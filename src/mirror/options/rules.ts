@@ -54,7 +54,13 @@ function destination({ to, from, place }: TableRule, namesOneTable: boolean): Pa
   return parts;
 }
 
-function namedColumns({ types, exclude = [], columns = [], mask = new Map(), partitionBy = [] }: TableRule): string[] {
+export function namedColumns({
+  types,
+  exclude = [],
+  columns = [],
+  mask = new Map(),
+  partitionBy = [],
+}: TableRule): string[] {
   const hiding = [...exclude, ...mask.keys()].filter((name) => !name.includes("*"));
   return [...types.keys(), ...hiding, ...columns, ...partitionBy.map(({ column }) => column)];
 }

@@ -10,7 +10,7 @@ import { hidingChanges } from "../options/withheld.js";
 import type { Progress, TableRecord } from "../records.js";
 import { FAULT, FRESHNESS, sameName } from "../records.js";
 import type { Entry } from "../rows/change-log.js";
-import type { Runtime } from "../runtime.js";
+import type { MirrorTerms, Runtime } from "../runtime.js";
 import { isWatched } from "../schema/assessment.js";
 import { Advancer } from "./advance.js";
 import { type CommitFacts, logCommits } from "./commit-log.js";
@@ -55,7 +55,12 @@ export function behindOf(records: Iterable<TableRecord>): Progress["behind"] {
 }
 
 /** Takes note of what the entries say of a table's name and fate, and of columns that its options come to cover. */
-function takeNote({ config }: Runtime, commit: PendingCommit, known: TableRecord, entries: readonly Entry[]): void {
+export function takeNote(
+  { config }: MirrorTerms,
+  commit: PendingCommit,
+  known: TableRecord,
+  entries: readonly Entry[],
+): void {
   const { oid } = known;
   let record = known;
   const scrubbedEntries = entries.map((entry): Entry => {

@@ -5,7 +5,7 @@ import type { SourceName } from "../../postgres/index.js";
 import { isPlaced, nameClash } from "../model/table-state.js";
 import type { TableRecord } from "../records.js";
 import { destination, lakeName, sameName } from "../records.js";
-import type { Runtime } from "../runtime.js";
+import type { MirrorTerms } from "../runtime.js";
 import type { PendingCommit } from "./pending-commit.js";
 import { handOnNames, type Naming } from "./vacated-names.js";
 
@@ -30,7 +30,7 @@ function outdatedName(record: TableRecord): SourceName | undefined {
 }
 
 /** A table that this mirror filled, and whose source table is gone. A new one under its name carries it on. */
-async function isFormer({ config, state }: Runtime, commit: PendingCommit, table: StoredTable): Promise<boolean> {
+async function isFormer({ config, state }: MirrorTerms, commit: PendingCommit, table: StoredTable): Promise<boolean> {
   if (commit.all().some(({ uuid }) => uuid === table.uuid)) return false;
   return table.model.mirror?.mirror === config.name || (await state.read(formerKey(table.uuid))) !== undefined;
 }
@@ -40,7 +40,7 @@ async function isFormer({ config, state }: Runtime, commit: PendingCommit, table
  * that await their first copy to look at, since there can be thousands.
  */
 export async function placeTables(
-  runtime: Runtime,
+  runtime: MirrorTerms,
   commit: PendingCommit,
   arriving: (oid: number) => boolean,
 ): Promise<void> {

@@ -20,7 +20,7 @@ import { type Choice, type ChosenTable, chooseTables } from "../options/choice.j
 import { coverColumns } from "../options/hiding.js";
 import type { SourceRecord, TableRecord } from "../records.js";
 import { destination, lakeName } from "../records.js";
-import type { Runtime } from "../runtime.js";
+import type { MirrorTerms, Runtime } from "../runtime.js";
 import { isUnaltered } from "../schema/assessment.js";
 import type { PendingCommit } from "./pending-commit.js";
 
@@ -79,9 +79,9 @@ export async function takeSurvey(
 }
 
 function reconcile(
-  { slot }: Runtime,
+  { slot }: MirrorTerms,
   commit: PendingCommit,
-  survey: Survey,
+  survey: Pick<Survey, "refreshing">,
   known: TableRecord,
   { shape, rule, options }: ChosenTable,
 ): void {
@@ -99,7 +99,7 @@ function reconcile(
 }
 
 function arrive(
-  { catalog, config }: Runtime,
+  { catalog, config }: MirrorTerms,
   commit: PendingCommit,
   { newestOid }: SourceRecord,
   { shape, rule, options }: ChosenTable,
@@ -112,9 +112,9 @@ function arrive(
 
 /** Brings the mirror's list of tables in line with the survey. `isOutdated` tells of tables that have changed since. */
 export function judge(
-  runtime: Runtime,
+  runtime: MirrorTerms,
   commit: PendingCommit,
-  survey: Survey,
+  survey: Choice & Pick<Survey, "refreshing" | "requests">,
   source: SourceRecord,
   isOutdated: (oid: number) => boolean,
 ): void {

@@ -2,7 +2,7 @@ import type { StoredTable } from "../../catalog/index.js";
 import { type SourceName, sourceName } from "../../postgres/index.js";
 import { destination } from "../records.js";
 import { hasBequest } from "../rows/draft.js";
-import { draftOf, type Runtime, targetOf } from "../runtime.js";
+import { draftOf, type MirrorTerms, targetOf } from "../runtime.js";
 import type { PendingCommit } from "./pending-commit.js";
 
 /** A table that gets its name in this commit, and the one that it had, if any. */
@@ -24,7 +24,11 @@ function vacancyKey(name: SourceName): string {
  * A table is often swapped for a twin by two renames, in one transaction or two. So a name that a table leaves is put on
  * record, and the next table of that name inherits what only the lake had under it.
  */
-export async function handOnNames(runtime: Runtime, commit: PendingCommit, namings: readonly Naming[]): Promise<void> {
+export async function handOnNames(
+  runtime: MirrorTerms,
+  commit: PendingCommit,
+  namings: readonly Naming[],
+): Promise<void> {
   const { state } = runtime;
   const named = namings.flatMap(({ oid, ...rest }) => {
     const record = commit.get(oid);
