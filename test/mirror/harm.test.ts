@@ -78,7 +78,9 @@ test.each([
   ["later", false, true],
   ["later, without the trigger", false, false],
 ])("where: leaves updates working beside another's column list that came %s", async (_, isFirst, trigger) => {
-  const mirror = await mirrorOf(server, TABLE, { trigger, mirror: EU });
+  // The row that comes to match has a large value that its update does not send.
+  const large = "ALTER TABLE t ADD body text; UPDATE t SET body = (SELECT string_agg(md5(g::text), '') FROM generate_series(1, 300) g)";
+  const mirror = await mirrorOf(server, `${TABLE}; ${large}`, { trigger, mirror: EU });
   // Postgres 14 has no column lists, so there FULL harms nobody.
   const theirs = `CREATE PUBLICATION theirs FOR TABLE t ${server.major > 14 ? "(id, region)" : ""}`;
   if (isFirst) await mirror.db.sql(theirs);
@@ -87,8 +89,6 @@ test.each([
   if (!isFirst) await mirror.db.sql(theirs);
   if (!trigger) await mirror.wait();
   for (const sql of [
-    // The row that comes to match has a large value that its update does not send.
-    "ALTER TABLE t ADD body text; UPDATE t SET body = (SELECT string_agg(md5(g::text), '') FROM generate_series(1, 300) g)",
     "UPDATE t SET n = 1",
     "UPDATE t SET region = CASE region WHEN 'eu' THEN 'us' ELSE 'eu' END",
     "INSERT INTO t VALUES (3, 'eu', 3), (4, 'us', 4); UPDATE t SET id = id + 10; DELETE FROM t WHERE id IN (12, 14)",
