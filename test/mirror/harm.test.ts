@@ -79,7 +79,8 @@ test.each([
   ["later, without the trigger", false, false],
 ])("where: leaves updates working beside another's column list that came %s", async (_, isFirst, trigger) => {
   // The row that comes to match has a large value that its update does not send.
-  const large = "ALTER TABLE t ADD body text; UPDATE t SET body = (SELECT string_agg(md5(g::text), '') FROM generate_series(1, 300) g)";
+  const large =
+    "ALTER TABLE t ADD body text; UPDATE t SET body = (SELECT string_agg(md5(g::text), '') FROM generate_series(1, 300) g)";
   const mirror = await mirrorOf(server, `${TABLE}; ${large}`, { trigger, mirror: EU });
   // Postgres 14 has no column lists, so there FULL harms nobody.
   const theirs = `CREATE PUBLICATION theirs FOR TABLE t ${server.major > 14 ? "(id, region)" : ""}`;

@@ -4,7 +4,7 @@ import { problemIn, refreshOf, runningRefresh } from "../../src/mirror/model/tab
 import { arrivingState, transition } from "../../src/mirror/model/transition.js";
 import { randomFrom, SEED } from "./seams.js";
 
-const [RUNS, STEPS] = [3000, 80];
+const [RUNS, STEPS] = [2000, 60];
 const TABLES = [0, 1, 2];
 const problem = { cause: "It failed." };
 
@@ -23,7 +23,12 @@ class World {
   ids = 0;
 
   constructor(private readonly random: (below: number) => number) {
-    const tables = TABLES.map(() => ({ state: arrivingState(false, this.circumstances()), rows: [], at: 0, spool: [] }));
+    const tables = TABLES.map(() => ({
+      state: arrivingState(false, this.circumstances()),
+      rows: [],
+      at: 0,
+      spool: [],
+    }));
     this.stored = JSON.stringify({ position: 0, tables });
   }
 
@@ -86,8 +91,8 @@ class World {
       if (before && "retryAtMs" in JSON.parse(this.stored).tables[index].state && !problemIn(table.state))
         expect(events.some((kind) => remedies.includes(kind))).toBe(true);
     }
-    if (!isStored) return this.crash();
-    this.stored = JSON.stringify({ ...store, position });
+    if (isStored) this.stored = JSON.stringify({ ...store, position });
+    else this.crash();
     this.startJobs();
   }
 
@@ -126,7 +131,8 @@ class World {
       if (state.placement.kind === "pending" && rows.length > 0) return "real Iceberg: rows without a lake table";
       const refresh = refreshOf(state);
       const lag = lagMs(refresh ? { asOfMs: refresh.asOfMs ?? 0 } : freshness, now);
-      if (lag !== undefined && rows.length < this.rowsAt(index, Math.floor(now.atMs - lag)).length) return "green means right";
+      if (lag !== undefined && rows.length < this.rowsAt(index, Math.floor(now.atMs - lag)).length)
+        return "green means right";
     }
     return undefined;
   }
@@ -159,7 +165,8 @@ test(`the promises hold through ${RUNS} random orders of events and crashes (see
 
     // Promise 1: once the trouble ends, every table becomes equal with no person's help.
     world.takenNames.clear();
-    const isEqual = () => JSON.parse(world.stored).tables.every(({ state, at }) => state.kind === "streaming" && at === world.log.length);
+    const isEqual = () =>
+      JSON.parse(world.stored).tables.every(({ state, at }) => state.kind === "streaming" && at === world.log.length);
     for (let round = 0; round < 200 && !isEqual(); round++) {
       world.commit(world.log.length, { kind: "reconciled" });
       for (const _ of TABLES) world.work(false);

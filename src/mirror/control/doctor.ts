@@ -26,7 +26,8 @@ const DESTINATIONS_TIMEOUT_MS = 10_000;
 const SET_UNLOGGED = "Postgres refuses ALTER TABLE … SET UNLOGGED on a mirrored table. Leave the table out first.";
 const BETWEEN_KEYS =
   "Without the event trigger, updates and deletes fail between dropping a table's key and adding a new one, and in a new " +
-  "partition without a key, until Lake has noticed. Set REPLICA IDENTITY FULL in such a migration.";
+  "partition without a key, until Lake has noticed. Set REPLICA IDENTITY FULL in such a migration. " +
+  "They also fail for some seconds after another publication gets a column list on a table that has a where:.";
 
 function triggerFindings(objects: LakeObjects | undefined, mayInstall: boolean, { role }: Server): Finding[] {
   if (mayInstall)
