@@ -121,6 +121,7 @@ describe("lake purge", () => {
        INSERT INTO users SELECT g, 'user', 'old-fax', 'own-phone', 1 FROM generate_series(1, 500) g;
        INSERT INTO users VALUES (777777, 'a-forget-me', NULL, NULL, 'NaN'), (502, 'a-by-where', NULL, NULL, 1);
        CREATE TABLE other (id int PRIMARY KEY, score numeric(5, 1)); INSERT INTO other VALUES (1, 'NaN')`,
+      { mirror: { tables: [{ from: "public.*", types: { score: "decimal(5, 1)" } }] } },
     );
     await lake.start();
     await lake.wait();
@@ -130,7 +131,12 @@ describe("lake purge", () => {
     const args = ["purge", "users", "--column", "fax", "--column", "phone", "--where", "name = 'a-by-where'"];
     const asked = await lake.attempt(...args);
     expect(asked).toMatchObject({ code: 2, stderr: expect.stringMatching(/--yes/) });
-    for (const phrase of ["1 row that --where", "the tag start", "the branch side", "1 row in _lake.rejects"])
+    for (const phrase of [
+      "1 row that --where",
+      "2 rows of the tag start",
+      "keeps the tag start, the branch side",
+      "1 row in _lake.rejects",
+    ])
       expect(asked.stdout).toContain(phrase);
     expect(await csv("SELECT count(phone) FROM users")).toEqual(["500"]);
 
