@@ -31,7 +31,11 @@ export class StateKind<T extends object> {
 
   /** For a commit's `state`. With `undefined`, the row is deleted. */
   change(key: string, value: T | undefined): StateChange {
-    return { key, value: value && JSON.stringify({ ...value, format: this.format }) };
+    return value ? this.row(key, value) : { key, value: undefined };
+  }
+
+  row(key: string, value: T): StateRow {
+    return { key, value: JSON.stringify({ ...value, format: this.format }) };
   }
 
   async read(store: StateStore, key: string): Promise<T | undefined> {

@@ -8,3 +8,4 @@ export const filesAt: typeof import("./files/input.js").filesAt = async (...call
   (await import("./files/input.js")).filesAt(...call);
 export const loadFile: typeof import("./files/load.js").loadFile = async (...call) =>
   (await import("./files/load.js")).loadFile(...call);
+export { receiptsInSnapshots } from "./files/receipts.js";

@@ -13,7 +13,12 @@ import { type Lake, tableFolders } from "./open.js";
 const KEY_BYTES = 32;
 
 export function recoveryOf({ catalog, storage }: Lake): RecoveryContext {
-  return { catalog, storage, recoveredState: recoveredMirrorState };
+  return {
+    catalog,
+    storage,
+    recoveredState: recoveredMirrorState,
+    stateInTable: async (metadata) => (await import("../feeds/index.js")).receiptsInSnapshots(metadata),
+  };
 }
 
 async function encryptionKey(path: string, ifMissing: "create" | "fail"): Promise<string> {

@@ -11,6 +11,7 @@ import { creationOf, failure, field, named, temporaryCatalog } from "../support/
 import { commandsOn, cutShort } from "./commands.js";
 
 const durabilityOf = (key: string) => key.split("/")[0] as Durability;
+const AS_IT_IS = { recoveredState: (rows: readonly StateRow[]) => [...rows], stateInTable: async () => [] };
 const setting = (name: string, value: number) => ({
   name: named(name),
   requirements: [],
@@ -77,7 +78,7 @@ test("whenever a process is killed, a rebuild gives the catalog of before or aft
     const context = {
       catalog: rebuilt,
       storage: openStorage(),
-      recoveredState: (rows: readonly StateRow[]) => [...rows],
+      ...AS_IT_IS,
     };
     await rebuildCatalog(context, { takeOver: true, acceptDamage: false });
     expect(await essenceOf(rebuilt).finally(() => rebuilt.close())).toEqual(wasKilled ? before : after);
@@ -127,7 +128,7 @@ test("a change that the journal missed is written before the next commit builds 
   watch.writesLeft = Number.POSITIVE_INFINITY;
   await (await openAnother()).commit({ author: "sql", tables: [setting("t", 2)] });
   const rebuilt = await openCatalog({ ...options, database: `${folder}/rebuilt.db` });
-  const context = { catalog: rebuilt, storage, recoveredState: (rows: readonly StateRow[]) => [...rows] };
+  const context = { catalog: rebuilt, storage, ...AS_IT_IS };
   await rebuildCatalog(context, { takeOver: true, acceptDamage: false });
   expect(await essenceOf(rebuilt).finally(() => rebuilt.close())).toEqual(await essenceOf(catalog));
 });
@@ -149,10 +150,11 @@ test("drops, renames and views need no maintenance, and commits that a restore u
   expect([await names(), await lake.sql(all)]).toEqual([["naïve b", "v"], ["1|2"]]);
 });
 
-test("a file is not loaded twice after a rebuild", async () => {
+test.each([true, false])("a file is not loaded twice after a rebuild, with a journal or without: %s", async (has) => {
   const lake = commandsOn();
   writeFileSync(lake.path("1.csv"), "id\n1\n");
   await lake.cli.call("load", "1.csv", "--into", "sales");
+  if (!has) rmSync(lake.path("warehouse", "_lake_catalog"), { recursive: true });
   lake.loseCatalog();
   await lake.rebuild();
   await lake.cli.call("load", "1.csv", "--into", "sales");

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { LakeError } from "../../base/index.js";
-import { type Catalog, displayName, type StateChange, StateKind } from "../../catalog/index.js";
-import { shape } from "../../format/index.js";
+import { type Catalog, displayName, type StateChange, StateKind, type StateRow } from "../../catalog/index.js";
+import { shape, type TableMetadata } from "../../format/index.js";
 import type { Target } from "../tables/evolution.js";
 import type { FeedFile } from "./feed-file.js";
 import { HEAD_BYTES, type InputFile } from "./input.js";
@@ -48,6 +48,7 @@ export interface Overlap {
 
 const SAMPLE_ROWS = 128;
 const SHA256_DIGITS = 64;
+const UNKNOWN_HEAD = "unknown";
 
 function digestOf(text: string): string {
   return createHash("sha256").update(text).digest("hex").slice(0, 32);
@@ -60,6 +61,16 @@ function unpacked(name: string): string {
 
 function sampleOf(rows: readonly string[]): Receipt["sample"] {
   return { rowCount: rows.length, digest: digestOf(JSON.stringify(rows)) };
+}
+
+/** For a table whose receipts are lost: those that its snapshots still tell of. */
+export function receiptsInSnapshots(metadata: TableMetadata): StateRow[] {
+  return metadata.snapshots.flatMap(({ summary, "timestamp-ms": atMs }) => {
+    const [location, sha256] = [summary?.["lake.source-file"], summary?.["lake.source-sha256"]];
+    if (!location || !sha256) return [];
+    const key = `load/${metadata["table-uuid"].toLowerCase()}/${UNKNOWN_HEAD}/${sha256}`;
+    return RECEIPT_V1.row(key, { file: location.slice(location.lastIndexOf("/") + 1), atMs });
+  });
 }
 
 /** The receipts of one table, as they bear on one file. */
@@ -81,7 +92,8 @@ export class Receipts {
     const { catalog, input } = this;
     const latest = await RECEIPT.read(catalog, this.latestKey);
     if (latest) return latest.sha256 === (await input.digest()) ? this.overlap("same", latest) : undefined;
-    const alike = await catalog.listState(`load/${this.target.uuid}/${input.headDigest}/`);
+    const prefixes = [input.headDigest, UNKNOWN_HEAD].map((head) => `load/${this.target.uuid}/${head}/`);
+    const alike = (await Promise.all(prefixes.map((prefix) => catalog.listState(prefix)))).flat();
     const sha256 = alike.length > 0 && (await input.digest());
     const row = alike.find(({ key }) => sha256 && key.endsWith(sha256));
     const overlap = row && this.overlapV1("same", row.key.slice(-SHA256_DIGITS), RECEIPT_V1.parse(row));
@@ -147,7 +159,8 @@ export class Receipts {
     const bySha256 = new Map(rows.map((row) => [row.key.slice(-SHA256_DIGITS), RECEIPT_V1.parse(row)]));
     const same = bySha256.get(await input.digest());
     if (same) return { ...this.overlapV1("same", await input.digest(), same), isSameFile: false };
-    const reach = rows.some(({ key }) => key.includes(`/${input.headDigest}/`)) ? Infinity : HEAD_BYTES;
+    const mayStartAlike = (key: string): boolean => [input.headDigest, UNKNOWN_HEAD].includes(key.split("/")[2] ?? "");
+    const reach = rows.some(({ key }) => mayStartAlike(key)) ? Infinity : HEAD_BYTES;
     let found: Overlap | undefined;
     for await (const [bytes, sha256] of input.prefixDigests({ upTo: reach })) {
       const receipt = bySha256.get(sha256);

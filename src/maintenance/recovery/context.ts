@@ -1,4 +1,5 @@
 import type { CatalogRecovery, LeaseStore, StateRow, TableLocations, WarehouseOwnership } from "../../catalog/index.js";
+import type { TableMetadata } from "../../format/index.js";
 import type { Storage } from "../../storage/index.js";
 
 export interface RecoveryContext {
@@ -6,6 +7,8 @@ export interface RecoveryContext {
   readonly storage: Storage;
   /** What a catalog that is put back should hold in place of these rows. */
   recoveredState(rows: readonly StateRow[]): StateRow[];
+  /** For a rebuild without a journal: the rows that a table's own metadata still tells of. */
+  stateInTable(metadata: TableMetadata): Promise<StateRow[]>;
 }
 
 export interface BackupPlace {

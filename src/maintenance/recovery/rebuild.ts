@@ -11,7 +11,7 @@ import {
 import { READS_AT_ONCE } from "../../reader/index.js";
 import type { RecoveryContext } from "./context.js";
 import { type Folder, latestOf, type Version, WarehouseScan } from "./warehouse-scan.js";
-import { guessContents, readNamesFile } from "./without-journal.js";
+import { guessContents, readNamesFile, stateInTables } from "./without-journal.js";
 
 const FAULTS_NAMED = 20;
 
@@ -112,10 +112,11 @@ async function readWarehouse(
   if (!acceptDamage) refuseIfDamaged(faults);
 
   const entries = found.flatMap(({ entry, latest }) => (latest ? { ...entry, metadataLocation: latest.url } : []));
+  const state = [...known.state, ...(journal ? [] : await stateInTables(context, entries))];
   const kept = new Set(entries.map(({ uuid }) => uuid));
   const dropped = folders.filter(({ versions }) => !versions.some(({ uuid }) => kept.has(uuid)));
   return {
-    contents: { namespaces: known.namespaces, entries, state: context.recoveredState(known.state) },
+    contents: { namespaces: known.namespaces, entries, state: context.recoveredState(state) },
     report: {
       entries: entries.map(({ name, uuid }) => ({ name, isGuessed: guessed.has(uuid) })),
       skipped: [

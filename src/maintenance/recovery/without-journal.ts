@@ -1,3 +1,4 @@
+import { mapConcurrently } from "../../base/index.js";
 import {
   type CatalogContents,
   type CatalogEntry,
@@ -5,11 +6,14 @@ import {
   JsonFile,
   NAMES_FILE,
   readContents,
+  type StateRow,
   SYSTEM_NAMESPACE,
   type TableName,
 } from "../../catalog/index.js";
 import { shape } from "../../format/index.js";
+import { READS_AT_ONCE } from "../../reader/index.js";
 import { joinLocation } from "../../storage/index.js";
+import { readMetadataFile } from "../metadata-file.js";
 import { nameOf } from "../table-files.js";
 import type { RecoveryContext } from "./context.js";
 import { type Folder, latestOf, type Version } from "./warehouse-scan.js";
@@ -28,6 +32,14 @@ const NAMES = new JsonFile<Names>(1, (value, path) => ({
 
 export function readNamesFile({ catalog, storage }: RecoveryContext): Promise<Names | undefined> {
   return NAMES.read(storage, joinLocation(catalog.warehouse, NAMES_FILE));
+}
+
+export async function stateInTables(context: RecoveryContext, entries: readonly CatalogEntry[]): Promise<StateRow[]> {
+  const rows = await mapConcurrently(entries, READS_AT_ONCE, async ({ metadataLocation }) => {
+    const metadata = await readMetadataFile(context.storage, metadataLocation);
+    return "table-uuid" in metadata ? context.stateInTable(metadata) : [];
+  });
+  return rows.flat();
 }
 
 /** From a folder such as `public.orders-6f4e8a2b7c10`, which has the name at creation, reduced to ASCII. */
