@@ -1,4 +1,4 @@
-import { backoffMs, isLakeError, LakeError, mapConcurrently, retry, sleep } from "../base/index.js";
+import { backoffMs, isLakeError, LakeError, mapConcurrently, sleep } from "../base/index.js";
 import type { Commit, CommitResult } from "./commit.js";
 import { type Addition, checkFilesKept, DELETIONS, deletionsKey, readDeletions } from "./deletions.js";
 import { storedTable } from "./lookup.js";
@@ -19,14 +19,14 @@ import {
 } from "./store/entries.js";
 import { dropNamespace, ensureNamespace } from "./store/namespaces.js";
 import { writeState } from "./store/state.js";
+import { type Attempt, transact } from "./transact.js";
 import { writeOptionsOf } from "./write-options.js";
 
 const LOOKS_AFTER_SILENCE = 5;
 
 /** Runs the action again, on what is stored by then, when another commit got between its read and its write. */
-export function untilCurrent<T>(action: () => Promise<T>): Promise<T> {
-  const when = (error: unknown): boolean => error instanceof StaleEntry;
-  return retry({ attempts: 30, when, firstDelayMs: 2, longestDelayMs: 200 }, action);
+export function untilCurrent<T>(action: (attempt: Attempt) => Promise<T>): Promise<T> {
+  return transact({ attempts: 30, retries: (error) => error instanceof StaleEntry }, action);
 }
 
 export function resultOf({ steps }: Plan): CommitResult {
@@ -63,7 +63,7 @@ export class Gate {
   private async inTurn(commit: Commit): Promise<Plan> {
     const keys = (commit.tables ?? []).map((change) => change.uuid ?? nameKey(change.name));
     const turn = Promise.allSettled(keys.map((key) => this.turns.get(key))).then(() =>
-      untilCurrent(() => this.attempt(commit)),
+      untilCurrent((attempt) => this.attempt(commit, attempt)),
     );
     for (const key of keys) this.turns.set(key, turn);
     try {
@@ -73,7 +73,7 @@ export class Gate {
     }
   }
 
-  private async attempt(commit: Commit): Promise<Plan> {
+  private async attempt(commit: Commit, attempt: Attempt): Promise<Plan> {
     const { database, files } = this.parts;
     const plan = await planCommit(this.parts, commit);
     const changed = plan.tables.filter((table) => table.file !== table.before?.file);
@@ -87,21 +87,20 @@ export class Gate {
     ];
     if (written.length > 0) await database.beforeWrite();
     const checkUnchanged = await this.checkDeletions(commit, plan);
-    try {
-      await mapConcurrently(written, FILES_AT_ONCE, (file) => files.storage.write(file.location, file.json));
-      await database.transaction(touchesNames ? "names" : "rows", async (sql) => {
-        await this.store(sql, commit, plan);
-        await checkUnchanged(sql);
-      });
-    } catch (error) {
-      if (!isLakeError(error, "unknown-outcome")) {
-        await files.discard(written.map((file) => file.location));
+    attempt.onAbort(() => files.discard(written.map((file) => file.location)));
+    await mapConcurrently(written, FILES_AT_ONCE, (file) => files.storage.write(file.location, file.json));
+    const store = async (sql: Sql): Promise<void> => {
+      await this.store(sql, commit, plan);
+      await checkUnchanged(sql);
+    };
+    await attempt
+      .commit(() => database.transaction(touchesNames ? "names" : "rows", store))
+      .catch(async (error: unknown) => {
+        if (isLakeError(error, "unknown-outcome") && changed[0] && (await this.hasLanded(changed[0]))) return;
         throw error instanceof TableExists
           ? new LakeError("conflict", "Requirement failed: table already exists")
           : error;
-      }
-      if (!changed[0] || !(await this.hasLanded(changed[0]))) throw error;
-    }
+      });
     for (const { entry, file } of changed) files.remember(entry.uuid, file);
     if (commit.author !== "sql") this.announce(plan);
     await files.discard(

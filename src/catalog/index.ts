@@ -7,7 +7,7 @@ export * from "./contents.js";
 export { DELETIONS, deletionsKey } from "./deletions.js";
 export { writePaths } from "./locations.js";
 export { PROJECTIONS_FOLDER } from "./lookup.js";
-export { DamagedError, fileNumber, needsJournal } from "./metadata-files.js";
+export { DamagedError, fileNumber, needsJournal, readMetadataFile } from "./metadata-files.js";
 export * from "./model.js";
 export * from "./name-resolution.js";
 export {
@@ -43,6 +43,7 @@ export {
 } from "./schema-changes.js";
 export * from "./state-kind.js";
 export { NotOwnerError, type Owner, readOwner } from "./store/place.js";
+export { type Attempt, transact } from "./transact.js";
 export { writeOptionsOf } from "./write-options.js";
 
 /** The database layer is loaded only here: worker threads use the rest of this folder, and start twice as fast without it. */

@@ -3,7 +3,15 @@ import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
 import { LRUCache } from "lru-cache";
 import { formatBytes, LakeError, type Log, mapConcurrently, messageOf } from "../base/index.js";
-import { parseTableMetadata, type TableMetadata } from "../format/index.js";
+import {
+  asBuffer,
+  parseJson,
+  parseTableMetadata,
+  parseViewMetadata,
+  shape,
+  type TableMetadata,
+  type ViewMetadata,
+} from "../format/index.js";
 import { parseLocation, type Storage } from "../storage/index.js";
 import { isInside } from "./locations.js";
 import type { TableState } from "./model.js";
@@ -49,6 +57,23 @@ function isGoneFromDisk(url: string): boolean {
   return location.kind === "disk" && !existsSync(location.path);
 }
 
+/** The JSON of a table's or a view's metadata file. Other writers may compress it, or start it with a byte order mark. */
+export async function readMetadataJson(storage: Storage, location: string): Promise<Buffer> {
+  let bytes = asBuffer(await storage.read(location));
+  if (bytes[0] === 0x1f && bytes[1] === 0x8b)
+    bytes = await promisify(gunzip)(bytes, { maxOutputLength: MAX_FILE_BYTES }).catch((error: unknown) => {
+      throw new LakeError("invalid", `Cannot decompress ${location}: ${messageOf(error)}`);
+    });
+  return bytes.subarray(bytes.toString("utf8", 0, 3) === "\ufeff" ? 3 : 0);
+}
+
+/** For a file that no catalog points at, and so is of unknown kind. */
+export async function readMetadataFile(storage: Storage, location: string): Promise<TableMetadata | ViewMetadata> {
+  const json = (await readMetadataJson(storage, location)).toString();
+  const value = parseJson(json, location);
+  return (shape.isObject(value) && "view-uuid" in value ? parseViewMetadata : parseTableMetadata)(json, location);
+}
+
 /** The catalog knows the table, but its metadata file is gone or cannot be read. */
 export class DamagedError extends LakeError {
   readonly missingFile: string | undefined;
@@ -85,20 +110,9 @@ export class MetadataFiles {
   }
 
   async read(location: string): Promise<MetadataFile> {
-    const json = await this.readJson(location);
+    const json = await readMetadataJson(this.storage, location);
     const metadata = parseTableMetadata(json.toString(), location);
     return { location, json, metadata, model: modelOf(metadata, location) };
-  }
-
-  /** Other writers may compress a file, or start it with a byte order mark. */
-  async readJson(location: string): Promise<Buffer> {
-    const stored = await this.storage.read(location);
-    let bytes = Buffer.from(stored.buffer, stored.byteOffset, stored.length);
-    if (bytes[0] === 0x1f && bytes[1] === 0x8b)
-      bytes = await promisify(gunzip)(bytes, { maxOutputLength: MAX_FILE_BYTES }).catch((error: unknown) => {
-        throw new LakeError("invalid", `Cannot decompress ${location}: ${messageOf(error)}`);
-      });
-    return bytes.subarray(bytes.toString("utf8", 0, 3) === "\ufeff" ? 3 : 0);
   }
 
   /** For a file that a client names: that it is missing or huge is the client's mistake. */

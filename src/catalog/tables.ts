@@ -68,21 +68,22 @@ export class Tables {
     const folder = locations.folder(offered.metadata.location, true);
     locations.checkPointers(undefined, offered.metadata);
     policyOf(offered.metadata.properties, this.parts.defaults);
-    const file = await this.adopted(offered);
-    const uuid = file.metadata["table-uuid"].toLowerCase();
-    const entry: Entry = { kind: "table", name, uuid, metadataLocation: file.location };
-    await untilCurrent(async () => {
+    const found = await untilCurrent(async (attempt) => {
       const old = overwrite ? await this.droppable(name, "client") : undefined;
-      await database.transaction("names", async (sql) => {
-        if (old) await deleteEntry(sql, old);
-        await insertEntry(sql, entry, false);
-        await claimFolder(sql, uuid, folder);
-      });
-    }).catch(async (error: unknown) => {
-      if (file !== offered && !isLakeError(error, "unknown-outcome")) await files.discard([file.location]);
-      throw error;
+      const file = await this.adopted(offered);
+      if (file !== offered) attempt.onAbort(() => files.discard([file.location]));
+      const uuid = file.metadata["table-uuid"].toLowerCase();
+      const entry: Entry = { kind: "table", name, uuid, metadataLocation: file.location };
+      await attempt.commit(() =>
+        database.transaction("names", async (sql) => {
+          if (old) await deleteEntry(sql, old);
+          await insertEntry(sql, entry, false);
+          await claimFolder(sql, uuid, folder);
+        }),
+      );
+      return { entry, file };
     });
-    return lookup.serve(name, { entry, file }, { kind: "table" });
+    return lookup.serve(name, found, { kind: "table" });
   }
 
   async rename(from: TableName, to: TableName, author: Author): Promise<void> {

@@ -1,7 +1,7 @@
 import { applyViewUpdates, LAST_ADDED, parseViewMetadata, stringifyJson, type ViewUpdate } from "../format/index.js";
 import type { ViewDefinition } from "./catalog.js";
 import type { Commit, ViewChange } from "./commit.js";
-import { nextFileLocation } from "./metadata-files.js";
+import { nextFileLocation, readMetadataJson } from "./metadata-files.js";
 import { checkName } from "./names.js";
 import type { Parts } from "./parts.js";
 import { guardNamespace } from "./rules/guards.js";
@@ -29,7 +29,9 @@ async function planView({ entries, files, locations }: Parts, { name, definition
   if (!definition) return { before, after: undefined };
   checkName(name);
   const oldLocation = before?.metadataLocation;
-  const old = oldLocation ? parseViewMetadata((await files.readJson(oldLocation)).toString(), oldLocation) : undefined;
+  const old = oldLocation
+    ? parseViewMetadata((await readMetadataJson(files.storage, oldLocation)).toString(), oldLocation)
+    : undefined;
   const uuid = before?.uuid ?? crypto.randomUUID();
   const identity: ViewUpdate[] = [
     { action: "assign-uuid", uuid },

@@ -1,4 +1,3 @@
-import { isLakeError } from "../base/index.js";
 import {
   applyViewUpdates,
   checkViewRequirements,
@@ -13,7 +12,7 @@ import {
 import type { Page, PageRequest, StoredView, ViewDefinition } from "./catalog.js";
 import type { Author } from "./commit.js";
 import { untilCurrent } from "./gate.js";
-import { fileNumber, numberedFile } from "./metadata-files.js";
+import { fileNumber, numberedFile, readMetadataJson } from "./metadata-files.js";
 import { checkName, displayName, MissingError, type Namespace, nameKey, type TableName } from "./names.js";
 import type { Parts } from "./parts.js";
 import { guardNamespace } from "./rules/guards.js";
@@ -28,6 +27,7 @@ import {
   swapPointer,
 } from "./store/entries.js";
 import { readPage } from "./store/paging.js";
+import type { Attempt } from "./transact.js";
 import { definitionUpdates } from "./view-changes.js";
 
 function entryOf({ name, metadata, metadataLocation }: StoredView): Entry {
@@ -65,7 +65,9 @@ export class Views {
       ...definitionUpdates(definition),
     ];
     const metadata = applyViewUpdates(undefined, updates, Date.now());
-    return this.store(name, metadata, undefined, (sql, entry) => insertEntry(sql, entry, author !== "client"));
+    return untilCurrent((attempt) =>
+      this.store(attempt, name, metadata, undefined, (sql, entry) => insertEntry(sql, entry, author !== "client")),
+    );
   }
 
   async register(name: TableName, location: string): Promise<StoredView> {
@@ -87,13 +89,15 @@ export class Views {
     requirements: readonly ViewRequirement[],
     updates: readonly ViewUpdate[],
   ): Promise<StoredView> {
-    return untilCurrent(async () => {
+    return untilCurrent(async (attempt) => {
       guardNamespace(name.namespace, "client");
       const view = await this.load(name);
       checkViewRequirements(view.metadata, requirements);
       const metadata = applyViewUpdates(view.metadata, updates, Date.now());
       if (sameJson(metadata, view.metadata)) return view;
-      return this.store(name, metadata, view, (sql, entry) => swapPointer(sql, entryOf(view), entry.metadataLocation));
+      return this.store(attempt, name, metadata, view, (sql, entry) =>
+        swapPointer(sql, entryOf(view), entry.metadataLocation),
+      );
     });
   }
 
@@ -124,11 +128,12 @@ export class Views {
   }
 
   private async read(name: TableName, metadataLocation: string): Promise<StoredView> {
-    const json = await this.parts.files.readJson(metadataLocation);
+    const json = await readMetadataJson(this.parts.files.storage, metadataLocation);
     return { name, metadataLocation, metadata: parseViewMetadata(json.toString(), metadataLocation) };
   }
 
   private async store(
+    attempt: Attempt,
     name: TableName,
     metadata: ViewMetadata,
     previous: StoredView | undefined,
@@ -142,15 +147,13 @@ export class Views {
     const metadataLocation = numberedFile(filesFolder, fileNumber(previous?.metadataLocation) + 1, crypto.randomUUID());
     const view = { name, metadata, metadataLocation };
     await files.storage.write(view.metadataLocation, Buffer.from(stringifyJson(metadata)));
-    try {
-      await database.transaction("names", async (sql) => {
+    attempt.onAbort(() => files.discard([metadataLocation]));
+    await attempt.commit(() =>
+      database.transaction("names", async (sql) => {
         await point(sql, entryOf(view));
         for (const folder of folders) await claimFolder(sql, entryOf(view).uuid, folder);
-      });
-      return view;
-    } catch (error) {
-      if (!isLakeError(error, "unknown-outcome")) await files.discard([view.metadataLocation]);
-      throw error;
-    }
+      }),
+    );
+    return view;
   }
 }

@@ -1,5 +1,5 @@
-import { isLakeError, LakeError, retry } from "../base/index.js";
-import type { Catalog, RowSearch, StoredTable } from "../catalog/index.js";
+import { LakeError } from "../base/index.js";
+import { type Catalog, type RowSearch, type StoredTable, transact } from "../catalog/index.js";
 import type { TableIO } from "../writer/index.js";
 import { type Access, FULL_ACCESS } from "./access.js";
 import type { Context } from "./context.js";
@@ -71,7 +71,7 @@ export class Session {
   async *execute(text: string, options: RunOptions = {}): AsyncGenerator<Outcome> {
     for (const statement of parseStatements(text)) {
       if (statement.kind === "set-time-zone") await this.setTimeZone(statement);
-      else if (!isReading(statement)) yield { kind: "plan", plan: await this.transact([statement], options) };
+      else if (!isReading(statement)) yield { kind: "plan", plan: await this.change([statement], options) };
       else {
         const { close, ...outcome } = await this.attempt(options, (context) => read(context, statement));
         try {
@@ -98,7 +98,7 @@ export class Session {
   async alter(text: string, options: RunOptions & { readonly dryRun?: boolean | undefined } = {}): Promise<Plan> {
     const statements = parseStatements(text);
     if (statements.length === 0) throw new LakeError("usage", "There is no statement to run.");
-    return this.transact(statements, options);
+    return this.change(statements, options);
   }
 
   /** `from` and `to` are each a ref, a snapshot ID or a time. */
@@ -116,24 +116,20 @@ export class Session {
     return this.attempt(options, (context) => locateRows(context, table, search));
   }
 
-  private transact(
+  private change(
     statements: readonly Statement[],
     options: RunOptions & { readonly dryRun?: boolean | undefined },
   ): Promise<Plan> {
     return this.attempt(options, async (context) => {
       const { transaction } = context;
-      try {
-        for (const statement of statements) {
-          if (isReading(statement) || statement.kind === "set-time-zone")
-            throw errorAt(statement.place, "usage", "This statement changes nothing.", "Run it with `lake sql`.");
-          await change(context, statement);
-        }
-        options.signal?.throwIfAborted();
-        if (!options.dryRun) await transaction.commit();
-        return transaction.plan(!options.dryRun);
-      } finally {
-        await transaction.abort();
+      for (const statement of statements) {
+        if (isReading(statement) || statement.kind === "set-time-zone")
+          throw errorAt(statement.place, "usage", "This statement changes nothing.", "Run it with `lake sql`.");
+        await change(context, statement);
       }
+      options.signal?.throwIfAborted();
+      if (!options.dryRun) await transaction.commit();
+      return transaction.plan(!options.dryRun);
     });
   }
 
@@ -141,16 +137,10 @@ export class Session {
   private attempt<T>({ signal }: RunOptions, action: (context: Context) => Promise<T>): Promise<T> {
     const { catalog, io, fileCache, branch, access = FULL_ACCESS, memoryBytes, spillBytes, threads } = this.options;
     const engine = { timeZone: this.timeZone, memoryBytes, spillBytes, threads, signal };
-    const policy = {
-      attempts: ATTEMPTS,
-      when: (error: unknown) => isLakeError(error, "conflict"),
-      firstDelayMs: 5,
-      longestDelayMs: 1000,
-      signal,
-    };
-    return retry(policy, () =>
-      action({ transaction: new Transaction(catalog, access), io, engine, fileCache, branch }),
-    );
+    return transact({ attempts: ATTEMPTS, signal }, (attempt) => {
+      const transaction = new Transaction(catalog, access, attempt);
+      return action({ transaction, io, engine, fileCache, branch }).finally(() => transaction.close());
+    });
   }
 
   private async setTimeZone({ zone }: Statement<"set-time-zone">): Promise<void> {

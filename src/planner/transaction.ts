@@ -1,5 +1,6 @@
 import { isLakeError, LakeError } from "../base/index.js";
 import {
+  type Attempt,
   type Catalog,
   type ChangeReport,
   type Commit,
@@ -12,6 +13,7 @@ import {
   type StoredTable,
   type TableChange,
   type TableName,
+  transact,
   type ViewChange,
   type ViewDefinition,
 } from "../catalog/index.js";
@@ -54,6 +56,7 @@ const keyOf = ({ namespace, name }: TableName): string => JSON.stringify([namesp
 export class Transaction {
   readonly catalog: Catalog;
   readonly access: Access;
+  private readonly attempt: Attempt;
   private listing: Map<string, { name: TableName; metadataLocation: string }> | undefined;
   private viewNames: readonly TableName[] | undefined;
   private readonly loaded = new Map<string, StoredTable>();
@@ -70,10 +73,10 @@ export class Transaction {
 
   private readonly steps: Step[] = [];
   private readonly totals = { changedRows: 0, rewrittenFiles: 0 };
-  private readonly undoings: (() => Promise<void>)[] = [];
   private readonly sequels: (() => Promise<void>)[] = [];
 
-  constructor(catalog: Catalog, access: Access) {
+  constructor(catalog: Catalog, access: Access, attempt: Attempt) {
+    this.attempt = attempt;
     this.catalog = catalog;
     this.access = access;
   }
@@ -181,7 +184,7 @@ export class Transaction {
 
   /** For removing files that only this transaction would have used. */
   onAbort(undo: () => Promise<void>): void {
-    this.undoings.push(undo);
+    this.attempt.onAbort(undo);
   }
 
   onCommit(sequel: () => Promise<void>): void {
@@ -190,20 +193,11 @@ export class Transaction {
 
   async commit(): Promise<void> {
     const changes = this.staged.length + this.newNames.size + this.viewChanges.size + this.namespaceChanges.length;
-    try {
-      if (changes > 0) await this.submit("commit");
-    } catch (error) {
-      // The tables may point at the files now.
-      if (isLakeError(error, "unknown-outcome")) this.undoings.length = 0;
-      throw error;
-    }
-    this.undoings.length = 0;
+    if (changes > 0) await this.attempt.commit(() => this.submit("commit"));
     for (const sequel of this.sequels) await sequel();
   }
 
-  /** Does nothing after a commit, and never fails: a file that stays is an orphan, which maintenance removes. */
-  async abort(): Promise<void> {
-    for (const undo of this.undoings.splice(0)) await undo().catch(() => undefined);
+  async close(): Promise<void> {
     for (const hold of this.holds.values()) await hold?.release();
   }
 
@@ -236,22 +230,27 @@ export class Transaction {
     };
   }
 
-  private async submit(how: "prepare" | "commit"): Promise<void> {
-    for (let attempt = 1; ; attempt++) {
-      try {
-        this.result = await this.catalog[how](this.asCommit(this.staged));
-        for (const table of this.result.tables) this.loaded.set(table.uuid, table);
-        return;
-      } catch (error) {
-        if (!isLakeError(error, "conflict") || attempt === REDO_ATTEMPTS || !this.staged.some(({ redo }) => redo))
+  /** Changes that can be laid over another writer's commit are, which saves running their statements again. */
+  private submit(how: "prepare" | "commit"): Promise<void> {
+    let canRedo = this.staged.some(({ redo }) => redo);
+    const retries = (error: unknown): boolean => canRedo && isLakeError(error, "conflict");
+    return transact({ attempts: REDO_ATTEMPTS, retries }, async ({ number }) => {
+      if (number > 0)
+        await this.redo().catch((error: unknown) => {
+          canRedo = false;
           throw error;
-      }
-      for (const [index, each] of this.staged.entries()) {
-        if (!each.redo || !this.nameOf(each.uuid)) continue;
-        const look = { ...each, amendment: { requirements: [], updates: [] } };
-        const { reports } = await this.catalog.prepare(this.asCommit([...this.staged.slice(0, index), look]));
-        each.amendment = await each.redo(reports.at(-1)!.metadata);
-      }
+        });
+      this.result = await this.catalog[how](this.asCommit(this.staged));
+      for (const table of this.result.tables) this.loaded.set(table.uuid, table);
+    });
+  }
+
+  private async redo(): Promise<void> {
+    for (const [index, each] of this.staged.entries()) {
+      if (!each.redo || !this.nameOf(each.uuid)) continue;
+      const look = { ...each, amendment: { requirements: [], updates: [] } };
+      const { reports } = await this.catalog.prepare(this.asCommit([...this.staged.slice(0, index), look]));
+      each.amendment = await each.redo(reports.at(-1)!.metadata);
     }
   }
 }

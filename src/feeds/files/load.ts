@@ -1,6 +1,7 @@
 import { join } from "node:path";
-import { backoffMs, isLakeError, LakeError, sleep } from "../../base/index.js";
+import { isLakeError, LakeError } from "../../base/index.js";
 import {
+  type Attempt,
   type Catalog,
   describeChange,
   displayName,
@@ -10,6 +11,7 @@ import {
   type StateChange,
   SYSTEM_NAMESPACE,
   type TableName,
+  transact,
 } from "../../catalog/index.js";
 import { metricsOf, sameJson, type TableUpdate } from "../../format/index.js";
 import { joinLocation, type Storage, type StorageConfig } from "../../storage/index.js";
@@ -84,40 +86,40 @@ class Load {
     const { catalog } = this.context;
     let target: Target | undefined;
     let hold: Lease | undefined;
+    const retries = (error: unknown): boolean => {
+      if (!(error instanceof InexactError && error.field)) return isLakeError(error, "conflict");
+      this.asText.add(error.field.name);
+      return true;
+    };
+    const options = { attempts: MAX_ATTEMPTS, retries, discard: () => this.discard(), subject: displayName(name) };
     try {
-      for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
+      return await transact(options, async (attempt) => {
         // In this order: a rival's load that the receipts do not show yet then makes this commit a conflict.
         target = await findTarget(catalog, name, target);
         await checkTarget(catalog, target);
         hold ??= target.table && (await holdPendingFiles(catalog, target.location));
-        try {
-          const outcome = await this.loadNewRows(target);
-          if (outcome) return outcome;
-        } catch (error) {
-          if (error instanceof InexactError && error.field) this.asText.add(error.field.name);
-          else if (isLakeError(error, "conflict")) await sleep(backoffMs(attempt, 10, 1000));
-          else throw error;
-        }
-      }
-      throw new LakeError("conflict", `${displayName(name)} kept changing while ${this.input.name} was being loaded.`, {
-        fix: "Load it again.",
+        return this.loadNewRows(attempt, target);
+      });
+    } catch (error) {
+      if (!isLakeError(error, "unknown-outcome")) throw error;
+      throw new LakeError("unknown-outcome", `${this.input.name} may or may not have been loaded. ${error.message}`, {
+        fix: "Load it again: a file that the table has is skipped.",
       });
     } finally {
-      await this.discard();
       await this.file?.close();
       await hold?.release();
     }
   }
 
-  private async loadNewRows(target: Target): Promise<LoadOutcome | undefined> {
+  private async loadNewRows(attempt: Attempt, target: Target): Promise<LoadOutcome> {
     const { context, input, options } = this;
     const receipts = new Receipts(context.catalog, target, input);
-    if (options.force) return this.attempt(target, receipts, undefined);
+    if (options.force) return this.write(attempt, target, receipts, undefined);
     const unchanged = await receipts.unchanged();
     if (unchanged) return { kind: "skipped", earlier: unchanged };
     const overlap = await receipts.find(await this.open());
     const had = overlap && leavesOut(overlap, input, target, options) ? overlap : undefined;
-    return had?.kind === "same" ? { kind: "skipped", earlier: had } : this.attempt(target, receipts, had);
+    return had?.kind === "same" ? { kind: "skipped", earlier: had } : this.write(attempt, target, receipts, had);
   }
 
   private get isParquet(): boolean {
@@ -135,11 +137,17 @@ class Load {
     return this.file;
   }
 
-  private async attempt(target: Target, receipts: Receipts, earlier: Overlap | undefined): Promise<Loaded | undefined> {
+  private async write(
+    attempt: Attempt,
+    target: Target,
+    receipts: Receipts,
+    earlier: Overlap | undefined,
+  ): Promise<Loaded> {
     const { catalog, io } = this.context;
     const file = await this.open();
     const evolution = new Evolution(catalog, target);
     const edit = await evolution.openEdit(io);
+    attempt.onAbort(() => edit.discard());
     const hasValues = (id: number): boolean =>
       edit.files().some(({ file }) => (metricsOf(file, id)?.nullCount ?? file.recordCount) < file.recordCount);
     const layout = new Layout(evolution, this.input.name, this.options.renames ?? new Map(), hasValues);
@@ -163,12 +171,13 @@ class Load {
     if (!sameJson(destination, this.written?.destination) || erasedAt !== this.written?.erasedAt) {
       await this.discard();
       const files = await file.write(destination);
-      if (!files) return undefined;
+      // The file needs other types than its first rows showed, and knows them now.
+      if (!files) return this.write(attempt, target, receipts, earlier);
       this.written = { destination, erasedAt, files };
     }
     const { files } = this.written!;
     const state = await receipts.issue(file, this.atMs, !this.isParquet && !this.options.skipLast);
-    await this.commit(evolution, edit, [...layout.untyped].join(), state);
+    await attempt.commit(() => this.commit(evolution, edit, [...layout.untyped].join(), state));
     const { verdicts } = trial.reports[0]!;
     const felt = verdicts.filter(({ change }) => change.kind !== "retype" || !untypedBefore.includes(change.was.id));
     return {
@@ -184,31 +193,19 @@ class Load {
 
   private async commit(evolution: Evolution, edit: TableEdit, untyped: string, state: StateChange[]): Promise<void> {
     const { input } = this;
-    try {
-      await evolution.convertRows(edit);
-      edit.addFiles(this.written!.files);
-      const digest = await input.digest();
-      const change = await evolution.change(edit, { "lake.source-file": input.url, "lake.source-sha256": digest });
-      const marks: TableUpdate = untyped
-        ? { action: "set-properties", updates: { [UNTYPED_PROPERTY]: untyped } }
-        : { action: "remove-properties", removals: [UNTYPED_PROPERTY] };
-      this.options.signal?.throwIfAborted();
-      await this.context.catalog.commit({
-        author: "sql",
-        tables: [{ ...change, updates: [...change.updates, marks] }],
-        state,
-      });
-      this.written = undefined;
-    } catch (error) {
-      if (!isLakeError(error, "unknown-outcome")) {
-        await edit.discard();
-        throw error;
-      }
-      this.written = undefined;
-      throw new LakeError("unknown-outcome", `${input.name} may or may not have been loaded. ${error.message}`, {
-        fix: "Load it again: a file that the table has is skipped.",
-      });
-    }
+    await evolution.convertRows(edit);
+    edit.addFiles(this.written!.files);
+    const digest = await input.digest();
+    const change = await evolution.change(edit, { "lake.source-file": input.url, "lake.source-sha256": digest });
+    const marks: TableUpdate = untyped
+      ? { action: "set-properties", updates: { [UNTYPED_PROPERTY]: untyped } }
+      : { action: "remove-properties", removals: [UNTYPED_PROPERTY] };
+    this.options.signal?.throwIfAborted();
+    await this.context.catalog.commit({
+      author: "sql",
+      tables: [{ ...change, updates: [...change.updates, marks] }],
+      state,
+    });
   }
 
   private async discard(): Promise<void> {

@@ -1,10 +1,12 @@
-import { count, formatDuration, invariant, isLakeError, LakeError, retry, WorkerPool } from "../../base/index.js";
+import { count, formatDuration, invariant, isLakeError, LakeError, WorkerPool } from "../../base/index.js";
 import {
+  type Attempt,
   displayName,
   ERASED_AT_PROPERTY,
   type Lease,
   type StateChange,
   type TableChange,
+  transact,
 } from "../../catalog/index.js";
 import { sameJson } from "../../format/index.js";
 import { type Connection, inSnapshot, TEXT_EXTENT } from "../../postgres/index.js";
@@ -119,14 +121,13 @@ export class Refresher {
         // Version 1 of the record is from when such values were rounded or left out.
         isRefitting: record?.tallies.some(({ rounded, rejected }) => rounded + rejected > 0) ?? false,
       };
-      const when = (error: unknown): boolean => isLakeError(error, "conflict") && !this.lease.signal.aborted;
+      const retries = (error: unknown): boolean =>
+        error instanceof MisfitError || (isLakeError(error, "conflict") && !this.lease.signal.aborted);
+      const discard = async (): Promise<void> => round.copy && removeCopy(this.io.storage, round.copy);
       const hold = await holdPendingFiles(catalog, target.location);
-      try {
-        await retry({ attempts: COMMIT_ATTEMPTS, when, signal }, () => this.fitAndAttempt(round));
-      } finally {
-        if (round.copy) await removeCopy(this.io.storage, round.copy);
-        await hold?.release();
-      }
+      await transact({ attempts: COMMIT_ATTEMPTS, retries, discard, signal }, (attempt) =>
+        this.attempt(round, attempt).catch((error: unknown) => this.refit(round, error)),
+      ).finally(() => hold?.release());
     }).finally(() => deadline.settled());
     if (isReconciling) this.reconcileAtMs = Date.now() + RECONCILE_REST * (Date.now() - atMs);
   }
@@ -136,20 +137,17 @@ export class Refresher {
     this.io.storage.close();
   }
 
-  /** Each pass gives a column more room, and text holds everything, so there are few. */
-  private async fitAndAttempt(round: Round): Promise<void> {
-    for (;;)
-      try {
-        return await this.attempt(round);
-      } catch (error) {
-        if (!(error instanceof MisfitError)) throw error;
-        const shape = await describeResult(round.db, this.config, false, grownExtents(round.shape, error.misfits));
-        invariant(!sameJson(shape.columns, round.shape.columns), "a column moves for a value that does not fit");
-        [round.shape, round.isRefitting] = [shape, true];
-      }
+  /** Each misfit gives a column more room, and text holds everything, so there are few. */
+  private async refit(round: Round, error: unknown): Promise<never> {
+    if (error instanceof MisfitError) {
+      const shape = await describeResult(round.db, this.config, false, grownExtents(round.shape, error.misfits));
+      invariant(!sameJson(shape.columns, round.shape.columns), "a column moves for a value that does not fit");
+      [round.shape, round.isRefitting] = [shape, true];
+    }
+    throw error;
   }
 
-  private async attempt(round: Round): Promise<void> {
+  private async attempt(round: Round, attempt: Attempt): Promise<void> {
     const { catalog, log } = this.context;
     const { shape, record } = round;
     const target = await mirrorTarget(catalog, this.config, record, round.target);
@@ -160,6 +158,7 @@ export class Refresher {
       placement: place(evolution, this.config.name, shape),
       edit: await evolution.openEdit(this.io),
     };
+    attempt.onAbort(() => draft.edit.discard());
     const isSameQuery = record?.definition === shape.definition && record.uuid === target.uuid && !round.isResync;
     const goesOn = isSameQuery && !round.isRefitting && evolution.successors.length === 0;
     const isMerge = goesOn && shape.watermark !== undefined;
@@ -167,15 +166,14 @@ export class Refresher {
     try {
       if (!goesOn) await this.state.updateHealth({ isCopying: true });
       outcome = isMerge ? await this.merge(round, draft) : await this.replace(round, draft, goesOn, isSameQuery);
-      await this.commit(round, draft, outcome, isMerge || (outcome.checksum === record?.checksum && goesOn));
+      const addsUp = isMerge || (outcome.checksum === record?.checksum && goesOn);
+      await attempt.commit(() => this.commit(round, draft, outcome, addsUp));
     } catch (error) {
-      if (isLakeError(error, "unknown-outcome")) round.copy = undefined;
-      else await draft.edit.discard();
       if (!(error instanceof InexactError)) throw error;
       const { targets } = draft.placement;
       throw new MisfitError(targets.map((field) => (field?.id === error.field?.id ? TEXT_EXTENT : undefined)));
     }
-    if (outcome.usesCopy) round.copy = undefined;
+    if (round.copy && !outcome.usesCopy) await removeCopy(this.io.storage, round.copy);
     const table = displayName(target.name);
     const message = `${goesOn ? "Wrote" : "Copied"} ${count(outcome.rowCount, "row")} to ${table} in ${formatDuration(Date.now() - round.atMs)}.`;
     log[goesOn ? "debug" : "info"]({ table, rows: outcome.rowCount }, message);

@@ -7,13 +7,13 @@ import {
   JsonFile,
   type Owner,
   readContents,
+  readMetadataFile,
   readOwner,
   type StateRow,
 } from "../../catalog/index.js";
 import { shape } from "../../format/index.js";
 import { tableReader } from "../../reader/index.js";
 import { joinLocation, type Storage } from "../../storage/index.js";
-import { readMetadataFile } from "../metadata-file.js";
 import { nameOf, snapshotFiles } from "../table-files.js";
 import type { BackupPlace } from "./context.js";
 import { type Digest, digestOfIntact } from "./file-integrity.js";

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { isLakeError, LakeError } from "../../base/index.js";
+import { readMetadataFile } from "../../catalog/index.js";
 import { avroCodec, decodeManifest, decodeManifestList, puffinHeader } from "../../format/index.js";
 import { avroDecompressor, verifyParquet } from "../../parquet/index.js";
 import { decoding } from "../../reader/index.js";
 import type { Storage } from "../../storage/index.js";
-import { readMetadataFile } from "../metadata-file.js";
 import { isMetadataFile } from "../table-files.js";
 
 const PIECE_BYTES = 8 * 1024 * 1024;

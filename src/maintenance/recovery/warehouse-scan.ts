@@ -1,9 +1,8 @@
 import { isLakeError, mapConcurrently, messageOf } from "../../base/index.js";
-import { fileNumber } from "../../catalog/index.js";
+import { fileNumber, readMetadataFile } from "../../catalog/index.js";
 import { findSnapshot, type TableMetadata } from "../../format/index.js";
 import { liveEntries, READS_AT_ONCE, readManifests, tableReader } from "../../reader/index.js";
 import type { Storage } from "../../storage/index.js";
-import { readMetadataFile } from "../metadata-file.js";
 import { isMetadataFile, nameOf } from "../table-files.js";
 
 /** What a metadata file says of its place among the others of its table or view. */
