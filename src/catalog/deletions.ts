@@ -16,6 +16,8 @@ export interface Deletions {
   readonly pending: readonly string[];
   /** The last of all names that it has deleted and Lake had given. Those sort by age. */
   readonly newest: string;
+  /** Differs for each clean-up, so that a commit also notices one that began and ended while it looked at its files. */
+  readonly round: string;
 }
 
 export function deletionsKey(uuid: string): string {
@@ -24,7 +26,7 @@ export function deletionsKey(uuid: string): string {
 
 export const DELETIONS: StateKind<Deletions> = new StateKind(
   1,
-  shape.object({ pending: shape.listOf(shape.text), newest: shape.text }),
+  shape.object({ pending: shape.listOf(shape.text), newest: shape.text, round: shape.text }),
 );
 
 /** The rows of those tables that have one, by key. */

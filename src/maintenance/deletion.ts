@@ -44,10 +44,11 @@ export async function deleteUnused(job: Job, table: StoredTable, unused: readonl
   const pending = names.filter((name) => !isMetadataFile(name));
   const earlier = (await DELETIONS.read(catalog, deletionsKey(table.uuid)))?.newest ?? "";
   const newest = [earlier, ...pending.filter(isLakeFileName)].sort().at(-1) ?? earlier;
+  const round = crypto.randomUUID();
   const announce = async (pending: readonly string[]): Promise<void> => {
     // Naming the table makes this take turns with its commits in the database.
     const tables = [{ ...job.target, requirements: [], updates: [] }];
-    const state = [DELETIONS.change(deletionsKey(table.uuid), { pending, newest })];
+    const state = [DELETIONS.change(deletionsKey(table.uuid), { pending, newest, round })];
     await catalog.commit({ author: "maintenance", tables, state, lease });
   };
 

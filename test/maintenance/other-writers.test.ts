@@ -1,9 +1,11 @@
-import { existsSync, rmSync } from "node:fs";
+import { copyFileSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import type { Author, Catalog } from "../../src/catalog/index.js";
+import { type Author, type Catalog, openCatalog } from "../../src/catalog/index.js";
 import { currentSchema, currentSnapshot, type Field, schemaUpdates, type Type } from "../../src/format/index.js";
+import { deleteUnused } from "../../src/maintenance/deletion.js";
 import { Session } from "../../src/planner/index.js";
+import { openStorage, type Storage } from "../../src/storage/index.js";
 import { TableEdit } from "../../src/writer/index.js";
 import { refusal } from "../planner/sql-lake.js";
 import { named, snapshotUpdates, struct } from "../support/catalog.js";
@@ -63,6 +65,31 @@ test.each([
   await t.maintain({ catalog: { ...catalog, commit } });
   expect(commits).toEqual([]);
   expect(await t.rows()).toHaveLength(rowCount);
+});
+
+test("a write is refused when a whole clean-up passes between its check and its commit", async () => {
+  const t = await plainTable();
+  await t.write([[1, "first"]]);
+  await slowWrite(t, "client");
+  await t.maintain();
+  const { metadata } = await t.stored();
+  const edit = await TableEdit.open(t.newIo(), { location: t.location, metadata });
+  const foreign = { ...edit.files()[0]!.file, path: `${t.location}/data/00000-0-spark.parquet` };
+  copyFileSync(new URL(edit.files()[0]!.file.path), new URL(foreign.path));
+  edit.addFiles([foreign]);
+  const change = await edit.finish({ schema: currentSchema(metadata) });
+
+  const storage = openStorage();
+  const write: Storage["write"] = async (url, bytes) => {
+    const lease = (await t.catalog.acquireLease("test"))!;
+    const file = { url: foreign.path, sizeBytes: foreign.sizeBytes, modifiedMs: 0 };
+    await deleteUnused({ ...t.context, catalog: t.catalog, target: t.target, lease }, await t.stored(), [file]);
+    await lease.release();
+    return storage.write(url, bytes);
+  };
+  const catalog = await openCatalog({ ...t.options, storage: { ...storage, write } });
+  const commit = catalog.commit({ author: "client", tables: [{ ...t.target, ...change }] }).finally(catalog.close);
+  expect(await refusal(commit)).toMatch(/^conflict: .*clean-up has removed its files/);
 });
 
 test("clean-up spares the files of a statement that is still running", async () => {
