@@ -1,5 +1,6 @@
-import { childController, isLakeError, LakeError, sleep } from "../base/index.js";
+import { childController, LakeError, sleep } from "../base/index.js";
 import {
+  type Attempt,
   displayName,
   type Lease,
   MissingError,
@@ -7,6 +8,7 @@ import {
   type TableChange,
   type TableEntry,
   TURN_LEASE,
+  transact,
   writeOptionsOf,
 } from "../catalog/index.js";
 import { currentSchema, type TableUpdate } from "../format/index.js";
@@ -148,35 +150,36 @@ export async function withTurn<T>(job: Job, action: (job: Job) => Promise<T>): P
   }
 }
 
+/** Files that are written once, before the first attempt, and that every attempt's change takes in. */
+export interface SharedFiles {
+  write(): Promise<void>;
+  discard(): Promise<void>;
+}
+
 /**
  * Commits what `make` makes of the table as it is now, and starts over when another writer came first. Gives the table
  * after the commit, or undefined when there was nothing to commit.
  */
-export async function commitChange(
+export function commitChange(
   job: Job,
   make: (table: StoredTable) => Promise<Change | undefined>,
+  shared?: SharedFiles,
 ): Promise<StoredTable | undefined> {
-  const attempts = async (job: Job, count: number): Promise<{ table: StoredTable | undefined } | undefined> => {
-    for (let attempt = 0; attempt < count; attempt++) {
-      const table = await loadTable(job);
-      const change = await make(table);
-      if (!change || change.updates.length === 0) return { table: undefined };
-      const { requirements, updates, actions } = change;
-      try {
-        if (!job.hasTurn && updates.some(({ action }) => action === "add-snapshot")) await letMirrorThrough(job, table);
-        const tables = [{ name: job.target.name, uuid: job.target.uuid, requirements, updates, actions }];
-        return { table: (await job.catalog.commit({ author: "maintenance", tables, lease: job.lease })).tables[0] };
-      } catch (error) {
-        if (!isLakeError(error, "unknown-outcome")) await change.discard?.();
-        if (!isLakeError(error, "conflict")) throw error;
-      }
-    }
-    return undefined;
+  const { catalog, target, lease, signal } = job;
+  const tryOnce = async (job: Job, attempt: Attempt): Promise<StoredTable | undefined> => {
+    const table = await loadTable(job);
+    const { discard, ...change } = (await make(table)) ?? { requirements: [], updates: [] };
+    if (discard) attempt.onAbort(discard);
+    if (change.updates.length === 0) return undefined;
+    const addsSnapshot = change.updates.some(({ action }) => action === "add-snapshot");
+    if (addsSnapshot && !job.hasTurn) await letMirrorThrough(job, table);
+    const tables = [{ ...change, name: target.name, uuid: target.uuid }];
+    return (await attempt.commit(() => catalog.commit({ author: "maintenance", tables, lease }))).tables[0];
   };
-  const done =
-    (await attempts(job, FREE_ATTEMPTS)) ?? (await withTurn(job, (ahead) => attempts(ahead, ATTEMPTS - FREE_ATTEMPTS)));
-  if (done) return done.table;
-  throw new LakeError("conflict", `Other writers changed ${displayName(job.target.name)} first, ${ATTEMPTS} times.`, {
-    fix: "Try again when they are less busy.",
+  const writing = shared?.write();
+  const options = { attempts: ATTEMPTS, discard: shared?.discard, subject: displayName(target.name), signal };
+  return transact(options, async (attempt) => {
+    await writing;
+    return attempt.number < FREE_ATTEMPTS ? tryOnce(job, attempt) : withTurn(job, (ahead) => tryOnce(ahead, attempt));
   });
 }

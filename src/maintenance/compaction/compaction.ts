@@ -1,9 +1,8 @@
-import { isLakeError } from "../../base/index.js";
 import type { StoredTable } from "../../catalog/index.js";
 import { currentSnapshot, type DataFile, type Manifest, partitionKey } from "../../format/index.js";
 import { liveEntries, readManifests } from "../../reader/index.js";
 import { groupBy, type LiveFile, MERGED_DELETE_ROWS } from "../../writer/index.js";
-import { changeOf, commitChange, type Job, openEdit } from "../job.js";
+import { type Change, changeOf, commitChange, type Job, openEdit } from "../job.js";
 import type { Bin, Effort } from "./compaction-plan.js";
 import { Rewrite } from "./rewrite.js";
 
@@ -31,29 +30,27 @@ export async function rewriteBins(
 ): Promise<Rewritten | undefined> {
   const rewrites = bins.map((bin) => new Rewrite(job, planned, bin));
   const replaced = new Set(bins.flatMap(({ files }) => files.map(({ file }) => file.path)));
-  let mayBeCommitted = false;
-  try {
-    for (const rewrite of rewrites) await rewrite.write();
-    const committed = await commitChange(job, async (table) => {
-      // Rows that were given IDs by an upgrade would get new ones.
-      if (table.metadata["format-version"] !== planned.metadata["format-version"]) return undefined;
-      if ((await job.neighbours.claimOn(table)) === "copy") return undefined;
-      const edit = await openEdit(job, table);
-      const current = new Map(edit.removeFiles(({ file }) => replaced.has(file.path)).map((l) => [l.file.path, l]));
-      if (current.size === 0 || !rewrites.every((rewrite) => rewrite.applyTo(edit, current))) return undefined;
-      return changeOf(table, edit);
-    });
-    mayBeCommitted = committed !== undefined;
-    if (!committed) return undefined;
-    const written = rewrites.flatMap((rewrite) => rewrite.written);
-    const bytesWritten = written.reduce((sum, file) => sum + file.sizeBytes, 0);
-    return { filesRead: replaced.size, filesWritten: written.length, bytesWritten };
-  } catch (error) {
-    mayBeCommitted = isLakeError(error, "unknown-outcome");
-    throw error;
-  } finally {
-    if (!mayBeCommitted) for (const rewrite of rewrites) await rewrite.discard();
-  }
+  const swap = async (table: StoredTable): Promise<Change | undefined> => {
+    // Rows that were given IDs by an upgrade would get new ones.
+    if (table.metadata["format-version"] !== planned.metadata["format-version"]) return undefined;
+    if ((await job.neighbours.claimOn(table)) === "copy") return undefined;
+    const edit = await openEdit(job, table);
+    const current = new Map(edit.removeFiles(({ file }) => replaced.has(file.path)).map((l) => [l.file.path, l]));
+    if (current.size === 0 || !rewrites.every((rewrite) => rewrite.applyTo(edit, current))) return undefined;
+    return changeOf(table, edit);
+  };
+  const committed = await commitChange(job, swap, {
+    async write() {
+      for (const rewrite of rewrites) await rewrite.write();
+    },
+    async discard() {
+      for (const rewrite of rewrites) await rewrite.discard();
+    },
+  });
+  if (!committed) return undefined;
+  const written = rewrites.flatMap((rewrite) => rewrite.written);
+  const bytesWritten = written.reduce((sum, file) => sum + file.sizeBytes, 0);
+  return { filesRead: replaced.size, filesWritten: written.length, bytesWritten };
 }
 
 function hasSpareDeletes(deletes: readonly DataFile[], files: readonly LiveFile[], effort: Effort): boolean {
