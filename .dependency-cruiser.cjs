@@ -1,7 +1,7 @@
 /** Lowest first. A folder may import only from earlier lines, and only through `index.ts`. */
 const layers = [
-  ["base", "console"],
-  ["format", "storage"],
+  ["base"],
+  ["console", "format", "storage"],
   ["columns"],
   ["parquet", "postgres"],
   ["reader"],
@@ -14,6 +14,9 @@ const layers = [
   ["demo", "library"],
   ["cli"],
 ];
+
+/** The console takes this one file by itself, since the rest of its folder needs Node. */
+const FOR_BROWSERS = "^src/base/units\\.ts$";
 
 const upward = layers.flatMap((layer, level) =>
   layer.map((folder) => ({
@@ -37,7 +40,7 @@ module.exports = {
       name: "only-through-index",
       severity: "error",
       from: { path: "^src/([^/]+)/" },
-      to: { path: "^src/", pathNot: ["^src/$1/", "^src/[^/]+/index\\.ts$"] },
+      to: { path: "^src/", pathNot: ["^src/$1/", "^src/[^/]+/index\\.ts$", FOR_BROWSERS] },
     },
     {
       name: "format-does-no-io",

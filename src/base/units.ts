@@ -31,7 +31,8 @@ export function formatDuration(durationMs: number): string {
   if (durationMs < 1000) return `${Math.round(durationMs)} ms`;
   if (durationMs < 120_000) return `${Number((durationMs / 1000).toFixed(durationMs < 10_000 ? 1 : 0))} s`;
   if (durationMs < 7_200_000) return `${Math.round(durationMs / 60_000)} min`;
-  return `${Number((durationMs / 3_600_000).toFixed(1))} h`;
+  if (durationMs < 172_800_000) return `${Number((durationMs / 3_600_000).toFixed(1))} h`;
+  return count(Number((durationMs / 86_400_000).toFixed(1)), "day");
 }
 
 /** `count(1200, "row")` is "1,200 rows". */

@@ -54,7 +54,7 @@ export async function transact<T>(options: TransactOptions, action: (attempt: At
       return action({ number, onAbort, commit }).finally(() => cleanUp(discards));
     });
   } catch (cause) {
-    if (subject === undefined || !isLakeError(cause, "conflict") || !when(cause)) throw cause;
+    if (subject === undefined || signal?.aborted || !isLakeError(cause, "conflict") || !when(cause)) throw cause;
     throw new LakeError("conflict", `${subject} kept changing through ${attempts} attempts. ${cause.message}`, {
       fix: cause.fix ?? "Try again when its other writers are less busy.",
       cause,

@@ -1,7 +1,7 @@
+import { count, formatBytes, formatDuration } from "../../base/units.js";
 import type { Named } from "../wire.js";
 
 const COMPACT = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
-const BYTE_UNITS = ["B", "kB", "MB", "GB", "TB"];
 
 export function whole(amount: number): string {
   return Math.round(amount).toLocaleString("en-US");
@@ -11,21 +11,10 @@ export function compact(amount: number): string {
   return COMPACT.format(amount);
 }
 
-export function count(amount: number, noun: string): string {
-  return `${whole(amount)} ${noun}${amount === 1 ? "" : "s"}`;
-}
-
-export function bytes(amount: number): string {
-  const power = Math.min(BYTE_UNITS.length - 1, Math.floor(Math.log2(Math.max(1, amount)) / 10));
-  const scaled = amount / 1024 ** power;
-  return `${Number(scaled.toFixed(scaled < 10 ? 1 : 0))} ${BYTE_UNITS[power]}`;
-}
+export { count, formatBytes as bytes };
 
 export function duration(seconds: number): string {
-  if (seconds > 0 && seconds < 1) return `${Math.round(seconds * 1000)} ms`;
-  if (seconds < 120) return `${Number(seconds.toFixed(seconds < 10 ? 1 : 0))} s`;
-  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
-  return seconds < 172_800 ? `${Math.round(seconds / 3600)} h` : `${Math.round(seconds / 86_400)} days`;
+  return seconds === 0 ? "0 s" : formatDuration(seconds * 1000);
 }
 
 export function ago(timeMs: number): string {
