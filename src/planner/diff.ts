@@ -1,10 +1,8 @@
-import { type SchemaChange, schemaChanges, successorsOf } from "../catalog/index.js";
+import { schemaChanges, successorsOf } from "../catalog/index.js";
 import type { Field, Schema } from "../format/index.js";
 import { differsFrom, planScan } from "../reader/index.js";
-import type { Context } from "./context.js";
-import { label, resolveTable } from "./directory.js";
 import { sqlType } from "./engine/duck-types.js";
-import type { ResultColumn, TextRow } from "./output/rows.js";
+import type { Diff } from "./output/diff.js";
 import { givenRelation } from "./query/binder.js";
 import { Query } from "./query/query.js";
 import type { Source } from "./query/scan.js";
@@ -13,19 +11,8 @@ import { widened } from "./schema/widen.js";
 import { parseName } from "./syntax/parse.js";
 import { sql } from "./syntax/sql-text.js";
 import { quoteString } from "./syntax/tokens.js";
-
-export interface Diff {
-  readonly table: string;
-  readonly from: string;
-  readonly to: string;
-  readonly columns: readonly SchemaChange[];
-  readonly addedRows: number;
-  readonly removedRows: number;
-  /** Rows whose primary key is on both sides. Without a key, a changed row counts as removed and added. */
-  readonly changedRows: number;
-  /** The first rows that differ, in the order of the key, each after a `-` or a `+`. */
-  readonly sample: { readonly columns: readonly ResultColumn[]; readonly rows: readonly TextRow[] };
-}
+import type { Context } from "./transaction/context.js";
+import { label, resolveTable } from "./transaction/directory.js";
 
 /** The columns of both sides, under the newer names and the wider types. */
 function bothSchemas(from: Schema, to: Schema): Schema {

@@ -1,10 +1,10 @@
-export type { Access } from "./access.js";
-export type { Diff } from "./diff.js";
+export type { Diff } from "./output/diff.js";
 export { type Format, formatRows } from "./output/formats.js";
 export { formatDiff, formatPlan, formatSteps, remarksOn } from "./output/plan.js";
 export { type ResultColumn, type Rows, type TextRow, textRows } from "./output/rows.js";
 export type { Terminal } from "./output/terminal.js";
-export type { Plan, Step } from "./plan.js";
 export { changesTables, type RunOptions, Session, type SessionOptions, type TextResult } from "./session.js";
 export type { Outcome } from "./statements/run.js";
 export { endsStatement } from "./syntax/parse.js";
+export type { Access } from "./transaction/access.js";
+export type { Plan, Step } from "./transaction/plan.js";

@@ -2,8 +2,6 @@ import { LakeError } from "../base/index.js";
 import { isBlank, type RowSearch, rowKey, type StoredTable } from "../catalog/index.js";
 import { wordsOf } from "../columns/index.js";
 import { currentSchema, type Field, findSchema, type Snapshot } from "../format/index.js";
-import type { Context } from "./context.js";
-import { project } from "./directory.js";
 import { type Given, givenRelation } from "./query/binder.js";
 import { Query } from "./query/query.js";
 import { FILE_COLUMN, POSITION_COLUMN, type Source } from "./query/scan.js";
@@ -11,6 +9,8 @@ import { currentRows } from "./query/sources.js";
 import { parseStatements } from "./syntax/parse.js";
 import { type SqlPart, SqlText, sql } from "./syntax/sql-text.js";
 import { quoteName, spell } from "./syntax/tokens.js";
+import type { Context } from "./transaction/context.js";
+import { project } from "./transaction/directory.js";
 
 /** Postgres numbers no column higher. Those above are Lake's own, such as that of `synced_at`. */
 const MAX_ATTNUM = 1600;

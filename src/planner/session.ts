@@ -1,21 +1,21 @@
 import { LakeError } from "../base/index.js";
 import { type Catalog, type RowSearch, type StoredTable, transact } from "../catalog/index.js";
 import type { TableIO } from "../writer/index.js";
-import { type Access, FULL_ACCESS } from "./access.js";
-import type { Context } from "./context.js";
-import { type Diff, diffRefs } from "./diff.js";
+import { diffRefs } from "./diff.js";
 import { evaluate } from "./engine/constants.js";
 import type { EngineLimits } from "./engine/engine.js";
 import { locateRows } from "./locate.js";
+import type { Diff } from "./output/diff.js";
 import { type ResultColumn, type TextRow, textRows } from "./output/rows.js";
-import type { Plan } from "./plan.js";
-import type { FileCacheOptions } from "./query/local-files.js";
 import { change, isReading, type Outcome, read } from "./statements/run.js";
 import { parseStatements } from "./syntax/parse.js";
 import { errorAt } from "./syntax/place.js";
 import { sql } from "./syntax/sql-text.js";
 import type { Statement } from "./syntax/statement.js";
-import { Transaction } from "./transaction.js";
+import { type Access, FULL_ACCESS } from "./transaction/access.js";
+import type { Context, FileCacheOptions } from "./transaction/context.js";
+import type { Plan } from "./transaction/plan.js";
+import { Transaction } from "./transaction/transaction.js";
 
 export interface SessionOptions extends EngineLimits {
   readonly catalog: Catalog;

@@ -1,8 +1,8 @@
 import { count } from "../../base/index.js";
 import type { Verdict } from "../../catalog/index.js";
-import type { Diff } from "../diff.js";
-import type { Plan, Step } from "../plan.js";
 import { wordingOf } from "../schema/wording.js";
+import type { Plan, Step } from "../transaction/plan.js";
+import type { Diff } from "./diff.js";
 import { listedRows } from "./rows.js";
 import { table } from "./table.js";
 import { oneLine, padding, paint, type Terminal, widest } from "./terminal.js";

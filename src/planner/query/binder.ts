@@ -1,16 +1,23 @@
 import { isLakeError, LakeError } from "../../base/index.js";
 import type { Namespace, TableName } from "../../catalog/index.js";
 import { stringifyJson } from "../../format/index.js";
-import type { Context } from "../context.js";
-import { findRelation, label, missingRef, missingRelation, onSessionBranch, type Table } from "../directory.js";
 import type { Engine } from "../engine/engine.js";
 import { refuseForbiddenCalls } from "../engine/forbidden-calls.js";
-import { readerFor } from "../reach.js";
 import { errorAt } from "../syntax/place.js";
 import { type Replacement, type SqlText, sql } from "../syntax/sql-text.js";
 import type { Name } from "../syntax/statement.js";
 import { quoteName, quoteString } from "../syntax/tokens.js";
-import type { View } from "../transaction.js";
+import type { Context } from "../transaction/context.js";
+import {
+  findRelation,
+  label,
+  missingRef,
+  missingRelation,
+  onSessionBranch,
+  type Table,
+} from "../transaction/directory.js";
+import { readerFor } from "../transaction/reach.js";
+import type { View } from "../transaction/transaction.js";
 import { duckDbSql, preferredSql } from "./dialects.js";
 import { fileAccessIn } from "./file-access.js";
 import { METADATA_TABLES } from "./metadata-tables.js";

@@ -5,12 +5,7 @@ import { join } from "node:path";
 import { formatBytes, LakeError, mapConcurrently } from "../../base/index.js";
 import type { DataFile } from "../../format/index.js";
 import { parseLocation, type Storage } from "../../storage/index.js";
-
-export interface FileCacheOptions {
-  /** Copies of a table's files lie in `files/<table UUID>` under it, and may be deleted at any time. */
-  readonly folder: string;
-  readonly limitBytes: number;
-}
+import type { FileCacheOptions } from "../transaction/context.js";
 
 const PIECE_BYTES = 8 * 1024 * 1024;
 const DOWNLOADS_AT_ONCE = 8;

@@ -1,6 +1,6 @@
 import { ancestry, FILE_CONTENTS, MAIN_BRANCH, partitionValueKey } from "../../format/index.js";
 import { liveEntries, readManifests, type TableReader } from "../../reader/index.js";
-import type { Table } from "../directory.js";
+import type { Table } from "../transaction/directory.js";
 import type { Source } from "./scan.js";
 
 interface MetadataTable {

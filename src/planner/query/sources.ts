@@ -1,9 +1,9 @@
 import { currentSchema, currentSnapshot, findSchema, findSnapshot, type Snapshot } from "../../format/index.js";
-import type { Context } from "../context.js";
-import { label, missingRef, onRef, refsOf, type Table } from "../directory.js";
 import { evaluate } from "../engine/constants.js";
 import { errorAt, type Place } from "../syntax/place.js";
 import { type SqlText, sql } from "../syntax/sql-text.js";
+import type { Context } from "../transaction/context.js";
+import { label, missingRef, onRef, refsOf, type Table } from "../transaction/directory.js";
 import type { Travel } from "./references.js";
 import type { Source } from "./scan.js";
 

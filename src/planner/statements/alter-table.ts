@@ -7,13 +7,13 @@ import {
   type TableRequirement,
   type TableUpdate,
 } from "../../format/index.js";
-import type { Context } from "../context.js";
-import { amend, branchOf, holderOf, label, reload, resolveWritable, type Table } from "../directory.js";
 import { type Edit, editSchema } from "../schema/edit.js";
 import { pathName, resolvePath } from "../schema/fields.js";
 import { errorAt, type Place } from "../syntax/place.js";
 import type { ColumnAction, Properties, Statement, TableAction } from "../syntax/statement.js";
 import { quoteString } from "../syntax/tokens.js";
+import type { Context } from "../transaction/context.js";
+import { amend, branchOf, holderOf, label, reload, resolveWritable, type Table } from "../transaction/directory.js";
 import { evaluateDefault, fillDefault } from "./defaults.js";
 import { reassignImportedNames } from "./imported-names.js";
 import { checkMayAssign } from "./mirrored.js";

@@ -10,8 +10,6 @@ import {
   schemaUpdates,
   withFreshIds,
 } from "../../format/index.js";
-import type { Context } from "../context.js";
-import { amend, holderOf, label, newName, project, reload, type Table } from "../directory.js";
 import { shownType } from "../engine/duck-types.js";
 import { Query } from "../query/query.js";
 import { resolvePath } from "../schema/fields.js";
@@ -19,6 +17,8 @@ import { checkDistinct, fieldsOf } from "../schema/new-columns.js";
 import { widened } from "../schema/widen.js";
 import { errorAt } from "../syntax/place.js";
 import type { Statement } from "../syntax/statement.js";
+import type { Context } from "../transaction/context.js";
+import { amend, holderOf, label, newName, project, reload, type Table } from "../transaction/directory.js";
 import { splitFormat } from "./alter-table.js";
 import { evaluateDefault } from "./defaults.js";
 import { reassignImportedNames } from "./imported-names.js";

@@ -1,14 +1,14 @@
 import { currentSnapshot, type Field, scalarToJson, type Type } from "../../format/index.js";
 import { planScan } from "../../reader/index.js";
-import type { Context } from "../context.js";
-import { label, type Table } from "../directory.js";
 import { evaluate } from "../engine/constants.js";
 import { shownType } from "../engine/duck-types.js";
-import { readerFor } from "../reach.js";
 import { errorAt, textAt } from "../syntax/place.js";
 import { SqlText } from "../syntax/sql-text.js";
 import type { Fragment } from "../syntax/statement.js";
 import { is, tokenize } from "../syntax/tokens.js";
+import type { Context } from "../transaction/context.js";
+import { label, type Table } from "../transaction/directory.js";
+import { readerFor } from "../transaction/reach.js";
 import { rewriteFiles } from "./rewrite-files.js";
 
 const CLOCK_WORD = /^(current_(date|time|timestamp)|localtime|localtimestamp)$/i;

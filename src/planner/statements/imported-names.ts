@@ -8,9 +8,9 @@ import {
   sameJson,
 } from "../../format/index.js";
 import { openFile, planScan, READS_AT_ONCE } from "../../reader/index.js";
-import type { Context } from "../context.js";
-import { amend, branchOf, label, reload, type Table } from "../directory.js";
-import { readerFor } from "../reach.js";
+import type { Context } from "../transaction/context.js";
+import { amend, branchOf, label, reload, type Table } from "../transaction/directory.js";
+import { readerFor } from "../transaction/reach.js";
 import { rewriteFiles } from "./rewrite-files.js";
 
 /**

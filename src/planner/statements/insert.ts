@@ -1,7 +1,5 @@
 import { count } from "../../base/index.js";
 import { currentSchema, type Field } from "../../format/index.js";
-import type { Context } from "../context.js";
-import { label, resolveWritable, type Table } from "../directory.js";
 import { defaultLiteral } from "../engine/literals.js";
 import { Query } from "../query/query.js";
 import { resolvePath } from "../schema/fields.js";
@@ -9,6 +7,8 @@ import { errorAt, type Place } from "../syntax/place.js";
 import { SqlText, sql } from "../syntax/sql-text.js";
 import type { Name, Row, Statement } from "../syntax/statement.js";
 import { spell } from "../syntax/tokens.js";
+import type { Context } from "../transaction/context.js";
+import { label, resolveWritable, type Table } from "../transaction/directory.js";
 import { refuseOnMirror } from "./mirrored.js";
 import { RowChanges } from "./row-changes.js";
 import { castTo, checkedBatch, streamedType, writtenFields } from "./row-values.js";

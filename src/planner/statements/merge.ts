@@ -1,12 +1,12 @@
 import { currentSchema, type Field } from "../../format/index.js";
-import type { Context } from "../context.js";
-import { label } from "../directory.js";
 import { defaultLiteral } from "../engine/literals.js";
 import { Query } from "../query/query.js";
 import { errorAt } from "../syntax/place.js";
 import { type SqlPart, SqlText, sql } from "../syntax/sql-text.js";
 import type { Fragment, MergeAction, MergeClause, Name, Statement } from "../syntax/statement.js";
 import { is, isName, quoteName, tokenize } from "../syntax/tokens.js";
+import type { Context } from "../transaction/context.js";
+import { label } from "../transaction/directory.js";
 import { insertedFields, rowValues } from "./insert.js";
 import { refuseOnMirror } from "./mirrored.js";
 import { castTo, writtenFields } from "./row-values.js";

@@ -1,8 +1,8 @@
 import { callOn } from "../../catalog/index.js";
 import type { Field } from "../../format/index.js";
-import { branchOf, label, type Table } from "../directory.js";
 import { errorAt, type Place } from "../syntax/place.js";
 import { spell } from "../syntax/tokens.js";
+import { branchOf, label, type Table } from "../transaction/directory.js";
 
 /** The catalog would refuse it too, but only after the files were written. */
 export function refuseOnMirror(table: Table, place: Place): void {

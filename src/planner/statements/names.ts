@@ -1,6 +1,9 @@
 import { callOn, type Namespace } from "../../catalog/index.js";
 import { forbidsCleanUp, Purger } from "../../table-files/index.js";
-import type { Context } from "../context.js";
+import { errorAt, type Place } from "../syntax/place.js";
+import type { Statement } from "../syntax/statement.js";
+import { spell } from "../syntax/tokens.js";
+import type { Context } from "../transaction/context.js";
 import {
   findRelation,
   holderOf,
@@ -11,10 +14,7 @@ import {
   resolveNamespace,
   resolveTable,
   type Table,
-} from "../directory.js";
-import { errorAt, type Place } from "../syntax/place.js";
-import type { Statement } from "../syntax/statement.js";
-import { spell } from "../syntax/tokens.js";
+} from "../transaction/directory.js";
 import { viewsNaming } from "./views.js";
 
 function checkWholeTable({ branch }: Context, { name, stored, projection }: Table, place: Place): void {

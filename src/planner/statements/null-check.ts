@@ -1,13 +1,13 @@
 import { count } from "../../base/index.js";
 import { currentSchema, currentSnapshot, MAIN_BRANCH, type TableRequirement } from "../../format/index.js";
-import type { Context } from "../context.js";
-import { label, type Table } from "../directory.js";
 import { givenRelation } from "../query/binder.js";
 import { Query } from "../query/query.js";
 import { currentRows } from "../query/sources.js";
 import { type FieldPath, pathName } from "../schema/fields.js";
 import { errorAt, type Place } from "../syntax/place.js";
 import { quoteString } from "../syntax/tokens.js";
+import type { Context } from "../transaction/context.js";
+import { label, type Table } from "../transaction/directory.js";
 
 /** True where the last field of the path is NULL while all that holds it is there. */
 function isMissing(value: string, [field, ...rest]: FieldPath): string {

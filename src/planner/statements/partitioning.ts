@@ -13,7 +13,7 @@ import { shownType } from "../engine/duck-types.js";
 import { type FieldPath, isStruct, pathById, pathName, resolvePath } from "../schema/fields.js";
 import { errorAt, type Place } from "../syntax/place.js";
 import type { PartitionTerm } from "../syntax/statement.js";
-import type { Amendment } from "../transaction.js";
+import type { Amendment } from "../transaction/transaction.js";
 
 type NewField = NewPartitionSpec["fields"][number];
 

@@ -1,9 +1,9 @@
 import { suggestion } from "../../base/index.js";
-import type { Context } from "../context.js";
-import { amend, label, resolveTable, type Table } from "../directory.js";
 import { parseName } from "../syntax/parse.js";
 import { errorAt } from "../syntax/place.js";
 import type { Argument, Statement } from "../syntax/statement.js";
+import type { Context } from "../transaction/context.js";
+import { amend, label, resolveTable, type Table } from "../transaction/directory.js";
 import { createRef, dropRef, fastForward, rollBack } from "./refs.js";
 import { viewsNaming } from "./views.js";
 

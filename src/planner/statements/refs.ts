@@ -9,8 +9,6 @@ import {
   type Schema,
 } from "../../format/index.js";
 import { TableEdit } from "../../writer/index.js";
-import type { Context } from "../context.js";
-import { amend, label, missingRef, onRef, onSessionBranch, refsOf, reload, type Table } from "../directory.js";
 import { snapshotAt, snapshotById } from "../query/sources.js";
 import { pathById } from "../schema/fields.js";
 import { wordingOf } from "../schema/wording.js";
@@ -18,6 +16,17 @@ import { errorAt, type Place } from "../syntax/place.js";
 import { SqlText } from "../syntax/sql-text.js";
 import type { Argument } from "../syntax/statement.js";
 import { quoteName, quoteString } from "../syntax/tokens.js";
+import type { Context } from "../transaction/context.js";
+import {
+  amend,
+  label,
+  missingRef,
+  onRef,
+  onSessionBranch,
+  refsOf,
+  reload,
+  type Table,
+} from "../transaction/directory.js";
 import { refuseOnMirror } from "./mirrored.js";
 import { checkNoNulls } from "./null-check.js";
 import { restateBounds } from "./row-changes.js";

@@ -1,9 +1,9 @@
 import { masterSchema } from "../../catalog/index.js";
 import { currentSchema, type Field } from "../../format/index.js";
 import { readDeletedRows, readRows, type ScanTask } from "../../reader/index.js";
-import type { Context } from "../context.js";
-import { branchOf, label, type Table } from "../directory.js";
-import { readerFor } from "../reach.js";
+import type { Context } from "../transaction/context.js";
+import { branchOf, label, type Table } from "../transaction/directory.js";
+import { readerFor } from "../transaction/reach.js";
 import { RowChanges } from "./row-changes.js";
 
 /**

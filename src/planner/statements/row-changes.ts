@@ -10,10 +10,10 @@ import {
   type TableMetadata,
 } from "../../format/index.js";
 import { DataFileWriter } from "../../writer/index.js";
-import type { Context } from "../context.js";
-import { amend, label, type Table } from "../directory.js";
-import { editOf } from "../reach.js";
-import type { Amendment } from "../transaction.js";
+import type { Context } from "../transaction/context.js";
+import { amend, label, type Table } from "../transaction/directory.js";
+import { editOf } from "../transaction/reach.js";
+import type { Amendment } from "../transaction/transaction.js";
 
 /** Each holds rows in memory until it has a row group's worth. */
 const MAX_OPEN_WRITERS = 4;

@@ -1,8 +1,8 @@
-import type { Context } from "../context.js";
 import type { Rows } from "../output/rows.js";
-import type { Plan } from "../plan.js";
 import { Query } from "../query/query.js";
 import type { Statement } from "../syntax/statement.js";
+import type { Context } from "../transaction/context.js";
+import type { Plan } from "../transaction/plan.js";
 import { alterTable } from "./alter-table.js";
 import { createTable } from "./create-table.js";
 import { insert } from "./insert.js";

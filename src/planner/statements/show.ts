@@ -1,7 +1,5 @@
 import { MODEL_PROPERTY } from "../../catalog/index.js";
 import { currentSchema, defaultSpec, type Field, scalarFromJson, scalarToJson } from "../../format/index.js";
-import type { Context } from "../context.js";
-import { findRelation, label, resolveNamespace, resolveOnBranch, resolveRelation, type Table } from "../directory.js";
 import { shownType } from "../engine/duck-types.js";
 import { listedRows, type Rows } from "../output/rows.js";
 import { preferredSql } from "../query/dialects.js";
@@ -10,6 +8,15 @@ import { pathById, pathName } from "../schema/fields.js";
 import { sql } from "../syntax/sql-text.js";
 import type { Statement } from "../syntax/statement.js";
 import { quoteString, spell } from "../syntax/tokens.js";
+import type { Context } from "../transaction/context.js";
+import {
+  findRelation,
+  label,
+  resolveNamespace,
+  resolveOnBranch,
+  resolveRelation,
+  type Table,
+} from "../transaction/directory.js";
 import { isSettable } from "./alter-table.js";
 import { termOf } from "./partitioning.js";
 

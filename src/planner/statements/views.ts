@@ -1,15 +1,15 @@
 import { count, isLakeError } from "../../base/index.js";
 import type { TableName } from "../../catalog/index.js";
 import { withFreshIds } from "../../format/index.js";
-import type { Context } from "../context.js";
-import { holderOf, label, newName } from "../directory.js";
 import { preferredSql, representations } from "../query/dialects.js";
 import { Query } from "../query/query.js";
 import { checkDistinct, fieldsOf } from "../schema/new-columns.js";
 import { errorAt } from "../syntax/place.js";
 import type { Statement } from "../syntax/statement.js";
 import { is, isName, quoteName, tokenize } from "../syntax/tokens.js";
-import type { Transaction } from "../transaction.js";
+import type { Context } from "../transaction/context.js";
+import { holderOf, label, newName } from "../transaction/directory.js";
+import type { Transaction } from "../transaction/transaction.js";
 
 /** Engines match a view's columns by position, so `*` is pinned to today's columns, as Postgres pins it. */
 function pinned(query: Query): string {

@@ -1,4 +1,4 @@
-import { isLakeError, LakeError } from "../base/index.js";
+import { isLakeError, LakeError } from "../../base/index.js";
 import {
   type Attempt,
   type Catalog,
@@ -16,13 +16,13 @@ import {
   transact,
   type ViewChange,
   type ViewDefinition,
-} from "../catalog/index.js";
-import { currentViewVersion, type TableMetadata } from "../format/index.js";
-import { holdPendingFiles } from "../table-files/index.js";
+} from "../../catalog/index.js";
+import { currentViewVersion, type TableMetadata } from "../../format/index.js";
+import { holdPendingFiles } from "../../table-files/index.js";
+import { spell } from "../syntax/tokens.js";
 import { type Access, checkMayPlace, checkMayWrite } from "./access.js";
 import { fileGrant } from "./file-grants.js";
 import type { Plan, Step } from "./plan.js";
-import { spell } from "./syntax/tokens.js";
 
 export interface View extends ViewDefinition {
   readonly name: TableName;

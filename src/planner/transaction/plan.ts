@@ -1,4 +1,4 @@
-import type { Verdict } from "../catalog/index.js";
+import type { Verdict } from "../../catalog/index.js";
 
 /** One thing that a statement does. */
 export interface Step {

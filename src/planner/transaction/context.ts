@@ -1,7 +1,12 @@
-import type { TableIO } from "../writer/index.js";
-import type { EngineOptions } from "./engine/engine.js";
-import type { FileCacheOptions } from "./query/local-files.js";
+import type { TableIO } from "../../writer/index.js";
+import type { EngineOptions } from "../engine/engine.js";
 import type { Transaction } from "./transaction.js";
+
+export interface FileCacheOptions {
+  /** Copies of a table's files lie in `files/<table UUID>` under it, and may be deleted at any time. */
+  readonly folder: string;
+  readonly limitBytes: number;
+}
 
 /** All that running a statement needs. */
 export interface Context {

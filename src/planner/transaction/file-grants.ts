@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { StateChange, TableName } from "../catalog/index.js";
+import type { StateChange, TableName } from "../../catalog/index.js";
 
 const digest = (text: string): string => createHash("sha256").update(text).digest("hex");
 

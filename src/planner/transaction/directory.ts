@@ -1,4 +1,4 @@
-import { type LakeError, suggestion } from "../base/index.js";
+import { type LakeError, suggestion } from "../../base/index.js";
 import {
   type ChangeReport,
   callOn,
@@ -12,12 +12,12 @@ import {
   spelledAs,
   suffixOf,
   type TableName,
-} from "../catalog/index.js";
-import { MAIN_BRANCH } from "../format/index.js";
+} from "../../catalog/index.js";
+import { MAIN_BRANCH } from "../../format/index.js";
+import { errorAt, type Place } from "../syntax/place.js";
+import type { Name } from "../syntax/statement.js";
+import { quoteName, spell } from "../syntax/tokens.js";
 import type { Context } from "./context.js";
-import { errorAt, type Place } from "./syntax/place.js";
-import type { Name } from "./syntax/statement.js";
-import { quoteName, spell } from "./syntax/tokens.js";
 import type { Amendment, Redo, Transaction, View } from "./transaction.js";
 
 export type Table = ResolvedTable;

@@ -1,6 +1,6 @@
-import { LakeError } from "../base/index.js";
-import { displayName, type Namespace, SYSTEM_NAMESPACE, type TableName, writePaths } from "../catalog/index.js";
-import type { TableUpdate } from "../format/index.js";
+import { LakeError } from "../../base/index.js";
+import { displayName, type Namespace, SYSTEM_NAMESPACE, type TableName, writePaths } from "../../catalog/index.js";
+import type { TableUpdate } from "../../format/index.js";
 
 /**
  * What a session may reach. `Directory` hides the tables and views that it may not read, `Transaction` refuses the

@@ -1,8 +1,8 @@
-import { type StoredTable, writeOptionsOf } from "../catalog/index.js";
-import { currentSnapshot, type TableMetadata } from "../format/index.js";
-import { liveEntries, readManifests, type TableReader, tableReader } from "../reader/index.js";
-import { confine } from "../storage/index.js";
-import { TableEdit } from "../writer/index.js";
+import { type StoredTable, writeOptionsOf } from "../../catalog/index.js";
+import { currentSnapshot, type TableMetadata } from "../../format/index.js";
+import { liveEntries, readManifests, type TableReader, tableReader } from "../../reader/index.js";
+import { confine } from "../../storage/index.js";
+import { TableEdit } from "../../writer/index.js";
 import type { Context } from "./context.js";
 
 /** The folders that hold no other table's files. */
