@@ -11,10 +11,9 @@ import type {
   ViewMetadata,
   ViewRequirement,
   ViewUpdate,
-  ViewVersion,
 } from "../format/index.js";
 import type { Storage } from "../storage/index.js";
-import type { Author, Commit, CommitResult, Lease, LeaseHolder, StoredTable } from "./commit.js";
+import type { Author, Commit, CommitResult, Lease, LeaseHolder, StoredTable, ViewDefinition } from "./commit.js";
 import type { Compatibility, OnBreaking } from "./compatibility.js";
 import type { CatalogContents, Durability } from "./contents.js";
 import type { Namespace, TableName } from "./names.js";
@@ -88,13 +87,6 @@ export interface TableDefinition {
   readonly spec?: NewPartitionSpec | undefined;
   readonly sortOrder?: NewSortOrder | undefined;
   /** `format-version` among them chooses the format. */
-  readonly properties?: Properties | undefined;
-}
-
-export interface ViewDefinition {
-  readonly schema: NewSchema;
-  readonly version: ViewVersion;
-  readonly location?: string | undefined;
   readonly properties?: Properties | undefined;
 }
 

@@ -1,5 +1,11 @@
-import type { TableMetadata, TableRequirement, TableUpdate } from "../format/index.js";
-import type { ViewDefinition } from "./catalog.js";
+import type {
+  NewSchema,
+  Properties,
+  TableMetadata,
+  TableRequirement,
+  TableUpdate,
+  ViewVersion,
+} from "../format/index.js";
 import type { Verdict } from "./compatibility.js";
 import type { MirrorBinding, TableModel } from "./model.js";
 import type { Namespace, TableName } from "./names.js";
@@ -72,6 +78,13 @@ export interface LeaseHolder {
   readonly host: string;
   readonly pid: number;
   readonly sinceMs: number;
+}
+
+export interface ViewDefinition {
+  readonly schema: NewSchema;
+  readonly version: ViewVersion;
+  readonly location?: string | undefined;
+  readonly properties?: Properties | undefined;
 }
 
 export interface ViewChange {

@@ -1,6 +1,5 @@
 import { applyViewUpdates, LAST_ADDED, parseViewMetadata, stringifyJson, type ViewUpdate } from "../format/index.js";
-import type { ViewDefinition } from "./catalog.js";
-import type { Commit, ViewChange } from "./commit.js";
+import type { Commit, ViewChange, ViewDefinition } from "./commit.js";
 import { nextFileLocation, readMetadataJson } from "./metadata-files.js";
 import { checkName } from "./names.js";
 import type { Parts } from "./parts.js";

@@ -9,8 +9,8 @@ import {
   type ViewUpdate,
   withoutTrailingSlash,
 } from "../format/index.js";
-import type { Page, PageRequest, StoredView, ViewDefinition } from "./catalog.js";
-import type { Author } from "./commit.js";
+import type { Page, PageRequest, StoredView } from "./catalog.js";
+import type { Author, ViewDefinition } from "./commit.js";
 import { untilCurrent } from "./gate.js";
 import { fileNumber, numberedFile, readMetadataJson } from "./metadata-files.js";
 import { checkName, displayName, MissingError, type Namespace, nameKey, type TableName } from "./names.js";
