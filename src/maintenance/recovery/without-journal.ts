@@ -6,6 +6,7 @@ import {
   JsonFile,
   NAMES_FILE,
   readContents,
+  readMetadataFile,
   type StateRow,
   SYSTEM_NAMESPACE,
   type TableName,
@@ -13,7 +14,6 @@ import {
 import { shape } from "../../format/index.js";
 import { READS_AT_ONCE } from "../../reader/index.js";
 import { joinLocation } from "../../storage/index.js";
-import { readMetadataFile } from "../metadata-file.js";
 import { nameOf } from "../table-files.js";
 import type { RecoveryContext } from "./context.js";
 import { type Folder, latestOf, type Version } from "./warehouse-scan.js";
