@@ -1,3 +1,6 @@
+import type { StateRow } from "../catalog/index.js";
+import type { TableMetadata } from "../format/index.js";
+
 export type { LoadContext, Loaded, LoadOutcome } from "./files/load.js";
 export type { LoadOptions } from "./files/options.js";
 export type { Lookback, QueryConfig, QueryContext } from "./queries/config.js";
@@ -8,4 +11,5 @@ export const filesAt: typeof import("./files/input.js").filesAt = async (...call
   (await import("./files/input.js")).filesAt(...call);
 export const loadFile: typeof import("./files/load.js").loadFile = async (...call) =>
   (await import("./files/load.js")).loadFile(...call);
-export { receiptsInSnapshots } from "./files/receipts.js";
+export const receiptsInSnapshots = async (metadata: TableMetadata): Promise<StateRow[]> =>
+  (await import("./files/receipts.js")).receiptsInSnapshots(metadata);

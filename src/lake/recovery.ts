@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { readFile, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { LakeError, messageOf } from "../base/index.js";
+import { receiptsInSnapshots } from "../feeds/index.js";
 import type { BackupContext, BackupPlace, RecoveryContext } from "../maintenance/index.js";
 import { recoveredMirrorState } from "../mirror/index.js";
 import { confine, type Storage } from "../storage/index.js";
@@ -17,7 +18,7 @@ export function recoveryOf({ catalog, storage }: Lake): RecoveryContext {
     catalog,
     storage,
     recoveredState: recoveredMirrorState,
-    stateInTable: async (metadata) => (await import("../feeds/index.js")).receiptsInSnapshots(metadata),
+    stateInTable: receiptsInSnapshots,
   };
 }
 
