@@ -2,9 +2,9 @@ import { isLakeError, LakeError, mapConcurrently } from "../base/index.js";
 import { type Snapshot, shape } from "../format/index.js";
 import { READS_AT_ONCE, readManifest, readManifestList, tableReader } from "../reader/index.js";
 import type { Storage } from "../storage/index.js";
-import { isInside } from "./locations.js";
-import { displayName, type TableName } from "./names.js";
-import { StateKind } from "./state-kind.js";
+import { isInside } from "./model/locations.js";
+import { displayName, type TableName } from "./model/names.js";
+import { StateKind } from "./model/state-kind.js";
 import type { Sql } from "./store/database.js";
 
 /**

@@ -1,9 +1,9 @@
 import { backoffMs, isLakeError, LakeError, mapConcurrently, sleep } from "../base/index.js";
-import type { Commit, CommitResult } from "./commit.js";
 import { type Addition, checkFilesKept, DELETIONS, deletionsKey, readDeletions } from "./deletions.js";
 import { storedTable } from "./lookup.js";
 import { FILES_AT_ONCE, outdatedFiles } from "./metadata-files.js";
-import { callOn, displayName, nameKey } from "./names.js";
+import type { Commit, CommitResult } from "./model/commit.js";
+import { callOn, displayName, nameKey } from "./model/names.js";
 import type { Parts } from "./parts.js";
 import { type Plan, type PlannedTable, planCommit } from "./plan.js";
 import { RightOfWay } from "./right-of-way.js";

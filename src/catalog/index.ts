@@ -1,15 +1,14 @@
-import type { Catalog, CatalogOptions } from "./catalog.js";
+import type { Catalog, CatalogOptions } from "./model/catalog.js";
 
-export * from "./catalog.js";
-export * from "./commit.js";
-export * from "./compatibility.js";
-export * from "./contents.js";
 export { DELETIONS, deletionsKey } from "./deletions.js";
-export { writePaths } from "./locations.js";
 export { PROJECTIONS_FOLDER } from "./lookup.js";
-export { DamagedError, fileNumber, needsJournal, readMetadataFile } from "./metadata-files.js";
-export * from "./model.js";
-export * from "./name-resolution.js";
+export { DamagedError, readMetadataFile } from "./metadata-files.js";
+export * from "./model/catalog.js";
+export * from "./model/commit.js";
+export * from "./model/compatibility.js";
+export * from "./model/contents.js";
+export { fileNumber, needsJournal } from "./model/file-names.js";
+export { writePaths } from "./model/locations.js";
 export {
   callOn,
   displayName,
@@ -18,7 +17,20 @@ export {
   SYSTEM_NAMESPACE,
   sqlName,
   type TableName,
-} from "./names.js";
+} from "./model/names.js";
+export { NotOwnerError, type Owner, readOwner } from "./model/owner.js";
+export {
+  changeJson,
+  columnJson,
+  describeChange,
+  movedItems,
+  type SchemaChange,
+  type Successor,
+  schemaChanges,
+} from "./model/schema-changes.js";
+export * from "./model/state-kind.js";
+export * from "./model/table-model.js";
+export * from "./name-resolution.js";
 export { NAMES_FILE, readJournal } from "./recovery/journal-files.js";
 export { JsonFile } from "./recovery/json-file.js";
 export { retryLeaseName, TURN_LEASE } from "./right-of-way.js";
@@ -32,17 +44,6 @@ export {
   rowKey,
   successorsOf,
 } from "./rules/versions.js";
-export {
-  changeJson,
-  columnJson,
-  describeChange,
-  movedItems,
-  type SchemaChange,
-  type Successor,
-  schemaChanges,
-} from "./schema-changes.js";
-export * from "./state-kind.js";
-export { NotOwnerError, type Owner, readOwner } from "./store/place.js";
 export { type Attempt, transact } from "./transact.js";
 export { writeOptionsOf } from "./write-options.js";
 

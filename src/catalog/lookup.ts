@@ -2,17 +2,11 @@ import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import { isLakeError, mapConcurrently } from "../base/index.js";
 import { stringifyTableMetadata, type TableMetadata } from "../format/index.js";
-import type { Page, PageRequest, Projection, ResolvedTable, ServedTable } from "./catalog.js";
-import type { StoredTable } from "./commit.js";
-import {
-  DamagedError,
-  FILES_AT_ONCE,
-  fileNumber,
-  type MetadataFile,
-  type MetadataFiles,
-  numberedFile,
-} from "./metadata-files.js";
-import { displayName, MissingError, type Namespace, type TableName } from "./names.js";
+import { DamagedError, FILES_AT_ONCE, type MetadataFile, type MetadataFiles } from "./metadata-files.js";
+import type { Page, PageRequest, Projection, ResolvedTable, ServedTable } from "./model/catalog.js";
+import type { StoredTable } from "./model/commit.js";
+import { fileNumber, numberedFile } from "./model/file-names.js";
+import { displayName, MissingError, type Namespace, type TableName } from "./model/names.js";
 import { projectionsOf, projectTable, readingsOf, suffixOf } from "./rules/projection.js";
 import { SharedRuns } from "./shared-runs.js";
 import type { Entries, Entry } from "./store/entries.js";

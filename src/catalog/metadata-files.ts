@@ -13,8 +13,8 @@ import {
   type ViewMetadata,
 } from "../format/index.js";
 import { parseLocation, type Storage } from "../storage/index.js";
-import { isInside } from "./locations.js";
-import type { TableState } from "./model.js";
+import { isInside } from "./model/locations.js";
+import type { TableState } from "./model/table-model.js";
 import { modelOf } from "./rules/draft.js";
 import { SharedRuns } from "./shared-runs.js";
 
@@ -26,29 +26,6 @@ export const FILES_AT_ONCE = 16;
 export interface MetadataFile extends TableState {
   readonly location: string;
   readonly json: Uint8Array;
-}
-
-/** The number at the start of a metadata file's name, or -1. */
-export function fileNumber(location: string | undefined): number {
-  return Number(/\/v?(\d{1,9})[-.][^/]*$/.exec(location ?? "")?.[1] ?? -1);
-}
-
-export function numberedFile(folder: string, number: number, unique: string): string {
-  return `${folder}/${String(number).padStart(5, "0")}-${unique}.metadata.json`;
-}
-
-export function nextFileLocation(folder: string, previous: string | undefined, isJournaled = false): string {
-  const uuid = crypto.randomUUID();
-  const unique = isJournaled ? `${uuid.slice(0, 14)}8${uuid.slice(15)}` : uuid;
-  return numberedFile(`${folder}/metadata`, fileNumber(previous) + 1, unique);
-}
-
-/**
- * Whether the file is only a part of its commit, and counts in a rebuild only if the journal has the rest. Its name has
- * a UUID of version 8 then, which engines parse as they do any other.
- */
-export function needsJournal(location: string): boolean {
-  return /\/\d+-[0-9a-f]{8}-[0-9a-f]{4}-8[0-9a-f-]{21}\.metadata\.json$/.test(location);
 }
 
 /** On disk, where people delete things, looking costs microseconds. On S3 it would cost a round trip for each load. */

@@ -1,5 +1,5 @@
 import { LakeError, suggestion } from "../base/index.js";
-import { displayName, type Namespace, SYSTEM_NAMESPACE, sqlName, type TableName } from "./names.js";
+import { displayName, type Namespace, SYSTEM_NAMESPACE, sqlName, type TableName } from "./model/names.js";
 
 interface Named {
   readonly name: TableName;

@@ -1,10 +1,10 @@
 import { silentLog } from "../base/index.js";
-import type { Catalog, CatalogOptions } from "./catalog.js";
 import { Gate, resultOf } from "./gate.js";
-import { Locations } from "./locations.js";
 import { storedTable, TableLookup } from "./lookup.js";
 import { MetadataFiles } from "./metadata-files.js";
-import type { Namespace } from "./names.js";
+import type { Catalog, CatalogOptions } from "./model/catalog.js";
+import { Locations } from "./model/locations.js";
+import type { Namespace } from "./model/names.js";
 import type { Parts } from "./parts.js";
 import { planCommit } from "./plan.js";
 import { JournaledDatabase } from "./recovery/journal.js";

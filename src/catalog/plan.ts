@@ -1,11 +1,12 @@
 import { LakeError, mapConcurrently } from "../base/index.js";
 import { asNextFile, propertiesAfter, sameJson, stringifyTableMetadata, type TableMetadata } from "../format/index.js";
-import type { Projection } from "./catalog.js";
-import type { ChangeReport, Commit, TableChange } from "./commit.js";
-import { policyOf } from "./compatibility.js";
 import type { Found } from "./lookup.js";
-import { FILES_AT_ONCE, type MetadataFile, nextFileLocation } from "./metadata-files.js";
-import { checkName, displayName, MissingError, nameKey, sqlName, type TableName } from "./names.js";
+import { FILES_AT_ONCE, type MetadataFile } from "./metadata-files.js";
+import type { Projection } from "./model/catalog.js";
+import type { ChangeReport, Commit, TableChange } from "./model/commit.js";
+import { policyOf } from "./model/compatibility.js";
+import { nextFileLocation } from "./model/file-names.js";
+import { checkName, displayName, MissingError, nameKey, sqlName, type TableName } from "./model/names.js";
 import type { Parts } from "./parts.js";
 import { Draft, withModel } from "./rules/draft.js";
 import { guardDrop, guardNamespace, isUser, readOnly, refused } from "./rules/guards.js";

@@ -1,5 +1,5 @@
 import { isLakeError, sleep } from "../base/index.js";
-import type { Commit } from "./commit.js";
+import type { Commit } from "./model/commit.js";
 import type { Leases } from "./store/leases.js";
 
 /** While maintenance holds this lease, mirrors' commits wait a moment. Without it, a busy one would win every race. */

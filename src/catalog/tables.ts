@@ -11,13 +11,14 @@ import {
   withFreshIds,
   withoutProperties,
 } from "../format/index.js";
-import type { ServedTable, TableDefinition } from "./catalog.js";
-import type { Author, StoredTable, TableChange } from "./commit.js";
-import { policyOf } from "./compatibility.js";
 import { type Gate, untilCurrent } from "./gate.js";
 import { type Found, storedTable } from "./lookup.js";
-import { DamagedError, type MetadataFile, nextFileLocation } from "./metadata-files.js";
-import { checkName, displayName, MissingError, nameKey, type TableName } from "./names.js";
+import { DamagedError, type MetadataFile } from "./metadata-files.js";
+import type { ServedTable, TableDefinition } from "./model/catalog.js";
+import type { Author, StoredTable, TableChange } from "./model/commit.js";
+import { policyOf } from "./model/compatibility.js";
+import { nextFileLocation } from "./model/file-names.js";
+import { checkName, displayName, MissingError, nameKey, type TableName } from "./model/names.js";
 import type { Parts } from "./parts.js";
 import { withModel } from "./rules/draft.js";
 import { guardDrop, guardNamespace, readOnly, withoutReserved } from "./rules/guards.js";

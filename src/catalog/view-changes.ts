@@ -1,7 +1,8 @@
 import { applyViewUpdates, LAST_ADDED, parseViewMetadata, stringifyJson, type ViewUpdate } from "../format/index.js";
-import type { Commit, ViewChange, ViewDefinition } from "./commit.js";
-import { nextFileLocation, readMetadataJson } from "./metadata-files.js";
-import { checkName } from "./names.js";
+import { readMetadataJson } from "./metadata-files.js";
+import type { Commit, ViewChange, ViewDefinition } from "./model/commit.js";
+import { nextFileLocation } from "./model/file-names.js";
+import { checkName } from "./model/names.js";
 import type { Parts } from "./parts.js";
 import { guardNamespace } from "./rules/guards.js";
 import type { Entry } from "./store/entries.js";

@@ -9,11 +9,12 @@ import {
   type ViewUpdate,
   withoutTrailingSlash,
 } from "../format/index.js";
-import type { Page, PageRequest, StoredView } from "./catalog.js";
-import type { Author, ViewDefinition } from "./commit.js";
 import { untilCurrent } from "./gate.js";
-import { fileNumber, numberedFile, readMetadataJson } from "./metadata-files.js";
-import { checkName, displayName, MissingError, type Namespace, nameKey, type TableName } from "./names.js";
+import { readMetadataJson } from "./metadata-files.js";
+import type { Page, PageRequest, StoredView } from "./model/catalog.js";
+import type { Author, ViewDefinition } from "./model/commit.js";
+import { fileNumber, numberedFile } from "./model/file-names.js";
+import { checkName, displayName, MissingError, type Namespace, nameKey, type TableName } from "./model/names.js";
 import type { Parts } from "./parts.js";
 import { guardNamespace } from "./rules/guards.js";
 import type { Sql } from "./store/database.js";

@@ -1,5 +1,5 @@
 import { withoutTrailingSlash } from "../format/index.js";
-import type { StoredTable } from "./commit.js";
+import type { StoredTable } from "./model/commit.js";
 
 /** Where and how a table's properties tell writers to store its rows. */
 export interface WriteOptions {

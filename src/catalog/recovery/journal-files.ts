@@ -1,8 +1,8 @@
 import { LakeError, mapConcurrently } from "../../base/index.js";
 import { shape } from "../../format/index.js";
+import { READS_AT_ONCE } from "../../reader/index.js";
 import { joinLocation, type Storage } from "../../storage/index.js";
-import { type CatalogContents, readContents } from "../contents.js";
-import { FILES_AT_ONCE } from "../metadata-files.js";
+import { type CatalogContents, readContents } from "../model/contents.js";
 import type { JournalPart, JournalRow } from "../store/journal.js";
 import { JsonFile } from "./json-file.js";
 
@@ -42,7 +42,7 @@ export async function readJournal(storage: Storage, warehouse: string): Promise<
   if (files.length === 0) return undefined;
   const checkpoint = files.findLast(({ isCheckpoint }) => isCheckpoint);
   const needed = files.filter((file) => file === checkpoint || file.revision > (checkpoint?.revision ?? 0));
-  const parts = await mapConcurrently(needed, FILES_AT_ONCE, ({ url }) => PART.read(storage, url));
+  const parts = await mapConcurrently(needed, READS_AT_ONCE, ({ url }) => PART.read(storage, url));
   const latest = new Map<string, JournalRow>();
   let revision = 0;
   for (const [index, part] of parts.entries()) {

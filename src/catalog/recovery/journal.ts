@@ -1,13 +1,13 @@
 import { explain, type Log, mapConcurrently } from "../../base/index.js";
+import { READS_AT_ONCE } from "../../reader/index.js";
 import { joinLocation, type Storage } from "../../storage/index.js";
-import type { Commit } from "../commit.js";
-import type { Durability } from "../contents.js";
-import { FILES_AT_ONCE } from "../metadata-files.js";
+import type { Commit } from "../model/commit.js";
+import type { Durability } from "../model/contents.js";
+import { NotOwnerError } from "../model/owner.js";
 import { exportContents } from "../store/contents.js";
 import { Database, type Engine, type Sql } from "../store/database.js";
 import { markSaved, readHead, readUnsaved, recordChanges, rowsOf, skipRevisions } from "../store/journal.js";
 import { hasNamespaces } from "../store/namespaces.js";
-import { NotOwnerError } from "../store/place.js";
 import { listJournal, NAMES_FILE, writeJournalFile } from "./journal-files.js";
 import type { Ownership } from "./ownership.js";
 
@@ -143,6 +143,6 @@ export class JournaledDatabase extends Database {
     const outdated = (await listJournal(storage, warehouse)).filter(
       (file) => file.revision < revision || (file.revision === revision && !file.isCheckpoint),
     );
-    await mapConcurrently(outdated, FILES_AT_ONCE, ({ url }) => storage.delete(url));
+    await mapConcurrently(outdated, READS_AT_ONCE, ({ url }) => storage.delete(url));
   }
 }

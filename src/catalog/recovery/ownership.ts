@@ -1,10 +1,11 @@
 import { isLakeError, LakeError } from "../../base/index.js";
 import { joinLocation, type Storage } from "../../storage/index.js";
+import { NotOwnerError, type Owner, type Place, readOwner } from "../model/owner.js";
 import type { Database } from "../store/database.js";
 import { readHead } from "../store/journal.js";
 import { hasNamespaces } from "../store/namespaces.js";
 import { storedOwner, storeOwner } from "../store/owner.js";
-import { isVacated, NotOwnerError, type Owner, type Place, readOwner } from "../store/place.js";
+import { isVacated } from "../store/place.js";
 import { CATALOG_FOLDER } from "./journal-files.js";
 import { JsonFile } from "./json-file.js";
 

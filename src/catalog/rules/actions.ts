@@ -8,10 +8,10 @@ import {
   schemaUpdates,
   type TableUpdate,
 } from "../../format/index.js";
-import type { TableAction } from "../commit.js";
-import { type BranchSchema, HOLD_TAG, type TableState } from "../model.js";
-import { callOn, type TableName } from "../names.js";
-import { describeChange, schemaChanges } from "../schema-changes.js";
+import type { TableAction } from "../model/commit.js";
+import { callOn, type TableName } from "../model/names.js";
+import { describeChange, schemaChanges } from "../model/schema-changes.js";
+import { type BranchSchema, HOLD_TAG, type TableState } from "../model/table-model.js";
 import { changesRows, findBranch, getBranch, headOf, snapshotsBetween, updated, withBranch } from "./branches.js";
 import { hideFields, isMasking, markErased } from "./hiding.js";
 import { replaySchema } from "./replay.js";

@@ -9,9 +9,9 @@ import {
   type TableUpdate,
   whyUnbound,
 } from "../../format/index.js";
-import type { TableChange } from "../commit.js";
-import type { TableState } from "../model.js";
-import { type SchemaChange, schemaChanges } from "../schema-changes.js";
+import type { TableChange } from "../model/commit.js";
+import { type SchemaChange, schemaChanges } from "../model/schema-changes.js";
+import type { TableState } from "../model/table-model.js";
 import { type ActionContext, refUpdates } from "./actions.js";
 import { getBranch, hasOwnRowsAfter, updated, withBranch, withSchema } from "./branches.js";
 import { guardFieldIds, guardTypes, refused } from "./guards.js";

@@ -14,7 +14,7 @@ import {
   type TableMetadata,
   type TableUpdate,
 } from "../../format/index.js";
-import { type BranchSchema, HOLD_TAG, type TableState } from "../model.js";
+import { type BranchSchema, HOLD_TAG, type TableState } from "../model/table-model.js";
 import { replaySchema } from "./replay.js";
 
 export function updated(table: TableState, updates: readonly TableUpdate[], nowMs: number): TableState {

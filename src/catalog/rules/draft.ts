@@ -9,11 +9,11 @@ import {
   type TableMetadata,
   type TableUpdate,
 } from "../../format/index.js";
-import type { Author, ChangeReport, TableChange } from "../commit.js";
-import { judgeChanges, type Policy, policyOf, type Verdict } from "../compatibility.js";
-import { MODEL_PROPERTY, type TableModel, type TableState } from "../model.js";
-import { callOn, displayName, sqlName, type TableName } from "../names.js";
-import { describeChange, type SchemaChange, type Successor, schemaChanges } from "../schema-changes.js";
+import type { Author, ChangeReport, TableChange } from "../model/commit.js";
+import { judgeChanges, type Policy, policyOf, type Verdict } from "../model/compatibility.js";
+import { callOn, displayName, sqlName, type TableName } from "../model/names.js";
+import { describeChange, type SchemaChange, type Successor, schemaChanges } from "../model/schema-changes.js";
+import { MODEL_PROPERTY, type TableModel, type TableState } from "../model/table-model.js";
 import { type ActionContext, applyAction, promoteSchema } from "./actions.js";
 import { changeBranch } from "./branch-change.js";
 import { followRefs, headOf } from "./branches.js";

@@ -12,11 +12,11 @@ import {
   type TableUpdate,
   withoutProperties,
 } from "../../format/index.js";
-import type { Author } from "../commit.js";
-import { COMPATIBILITY_PROPERTY, ON_BREAKING_PROPERTY } from "../compatibility.js";
-import { HOLD_TAG, MODEL_PROPERTY, type TableState } from "../model.js";
-import { callOn, displayName, type Namespace, SYSTEM_NAMESPACE, type TableName } from "../names.js";
-import { describeChange, type SchemaChange } from "../schema-changes.js";
+import type { Author } from "../model/commit.js";
+import { COMPATIBILITY_PROPERTY, ON_BREAKING_PROPERTY } from "../model/compatibility.js";
+import { callOn, displayName, type Namespace, SYSTEM_NAMESPACE, type TableName } from "../model/names.js";
+import { describeChange, type SchemaChange } from "../model/schema-changes.js";
+import { HOLD_TAG, MODEL_PROPERTY, type TableState } from "../model/table-model.js";
 import { changesRows, snapshotsBetween } from "./branches.js";
 import { liveVersions, masterSchema } from "./versions.js";
 

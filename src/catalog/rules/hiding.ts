@@ -12,8 +12,14 @@ import {
   type Type,
   withChildFields,
 } from "../../format/index.js";
-import { type HiddenField, type MirrorBinding, STAND_IN, type TableModel, type TableState } from "../model.js";
-import type { SchemaChange } from "../schema-changes.js";
+import type { SchemaChange } from "../model/schema-changes.js";
+import {
+  type HiddenField,
+  type MirrorBinding,
+  STAND_IN,
+  type TableModel,
+  type TableState,
+} from "../model/table-model.js";
 import { updated, withSchema } from "./branches.js";
 
 function withoutDefaults({ "initial-default": _initial, "write-default": _write, ...field }: Field): Field {

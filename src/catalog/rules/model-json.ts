@@ -1,6 +1,6 @@
 import { LakeError } from "../../base/index.js";
 import { parseJson, readField, readSchema, readType, type Schema, shape, stringifyJson } from "../../format/index.js";
-import type { TableModel, VersionColumn } from "../model.js";
+import type { TableModel, VersionColumn } from "../model/table-model.js";
 
 const { boolean, int32, int64, integer, listOf, mismatch, natural, object, text } = shape;
 

@@ -15,9 +15,9 @@ import {
   whyUnbound,
   withoutProperties,
 } from "../../format/index.js";
-import type { Projection } from "../catalog.js";
-import { HOLD_TAG, MODEL_PROPERTY, type TableState } from "../model.js";
-import { schemaChanges } from "../schema-changes.js";
+import type { Projection } from "../model/catalog.js";
+import { schemaChanges } from "../model/schema-changes.js";
+import { HOLD_TAG, MODEL_PROPERTY, type TableState } from "../model/table-model.js";
 import { findBranch, headOf, refNames } from "./branches.js";
 import { liveVersions, masterSchema, successorsOf, versionSchema } from "./versions.js";
 

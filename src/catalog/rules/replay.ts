@@ -1,7 +1,7 @@
 import { LakeError } from "../../base/index.js";
 import { childFields, type Field, type Schema, sameJson, type Type, withChildFields } from "../../format/index.js";
-import type { BranchSchema, TableModel } from "../model.js";
-import { movedItems, sameContainer, widens } from "../schema-changes.js";
+import { movedItems, sameContainer, widens } from "../model/schema-changes.js";
+import type { BranchSchema, TableModel } from "../model/table-model.js";
 
 const ATTRIBUTES = ["name", "required", "doc", "initial-default", "write-default"] as const;
 

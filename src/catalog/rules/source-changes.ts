@@ -1,7 +1,7 @@
 import { currentSchema, fieldsById, type Schema } from "../../format/index.js";
-import { judgeChanges, type Policy, type Verdict } from "../compatibility.js";
-import { HOLD_TAG, type TableModel, type TableState } from "../model.js";
-import { type Successor, schemaChanges } from "../schema-changes.js";
+import { judgeChanges, type Policy, type Verdict } from "../model/compatibility.js";
+import { type Successor, schemaChanges } from "../model/schema-changes.js";
+import { HOLD_TAG, type TableModel, type TableState } from "../model/table-model.js";
 import { refUpdates, releaseHold } from "./actions.js";
 import { updated } from "./branches.js";
 import { isBlank, isMasking } from "./hiding.js";

@@ -10,8 +10,8 @@ import {
   type Type,
   withChildFields,
 } from "../../format/index.js";
-import type { ModelColumn, SchemaVersion, TableModel, TableState, VersionColumn } from "../model.js";
-import { predecessor, type Successor, sameContainer } from "../schema-changes.js";
+import { predecessor, type Successor, sameContainer } from "../model/schema-changes.js";
+import type { ModelColumn, SchemaVersion, TableModel, TableState, VersionColumn } from "../model/table-model.js";
 
 function holdsStruct(type: Type): boolean {
   return typeof type !== "string" && (type.type === "struct" || childFields(type).some((f) => holdsStruct(f.type)));

@@ -1,15 +1,15 @@
 import { sql as raw } from "kysely";
 import { LakeError } from "../../base/index.js";
 import type { Properties } from "../../format/index.js";
-import type { CatalogContents } from "../contents.js";
-import type { Locations } from "../locations.js";
-import type { Namespace } from "../names.js";
+import type { CatalogContents } from "../model/contents.js";
+import type { Locations } from "../model/locations.js";
+import type { Namespace } from "../model/names.js";
+import type { Owner } from "../model/owner.js";
 import type { Sql } from "./database.js";
 import { claimFolder, insertEntry } from "./entries.js";
 import { catalogEntry } from "./journal.js";
 import { ensureNamespace } from "./namespaces.js";
 import { storeOwner } from "./owner.js";
-import type { Owner } from "./place.js";
 import { writeState } from "./state.js";
 
 const text = (value: string): ReturnType<typeof raw.lit<string>> => raw.lit(value);

@@ -1,6 +1,6 @@
 import type { Kysely, RawBuilder } from "kysely";
 import { isLakeError, LakeError, messageOf } from "../../base/index.js";
-import type { Place } from "./place.js";
+import type { Place } from "../model/owner.js";
 import type { Rows } from "./rows.js";
 
 export type Sql = Kysely<Rows>;

@@ -1,7 +1,7 @@
 import type { CompiledQuery } from "kysely";
 import { LakeError } from "../../base/index.js";
-import { fileNumber, needsJournal } from "../metadata-files.js";
-import { checkName, displayName, isStorable, type Namespace, namespaceKey, type TableName } from "../names.js";
+import { fileNumber, needsJournal } from "../model/file-names.js";
+import { checkName, displayName, isStorable, type Namespace, namespaceKey, type TableName } from "../model/names.js";
 import type { Database, Sql } from "./database.js";
 import { noteChange } from "./journal.js";
 import { ensureNamespace, loadNamespace } from "./namespaces.js";

@@ -1,5 +1,5 @@
-import type { CatalogContents, CatalogEntry, Durability } from "../contents.js";
-import { type Namespace, namespaceKey } from "../names.js";
+import type { CatalogContents, CatalogEntry, Durability } from "../model/contents.js";
+import { type Namespace, namespaceKey } from "../model/names.js";
 import type { Sql } from "./database.js";
 import type { EntryRow, HeadRow } from "./rows.js";
 

@@ -1,6 +1,6 @@
 import { hostname } from "node:os";
 import { LakeError, type Log, messageOf } from "../../base/index.js";
-import type { Lease, LeaseHolder } from "../commit.js";
+import type { Lease, LeaseHolder } from "../model/commit.js";
 import type { Database, Sql } from "./database.js";
 import { hasEnded, pidSpace } from "./processes.js";
 import type { LeaseRow } from "./rows.js";

@@ -1,7 +1,7 @@
 import { LakeError } from "../../base/index.js";
 import { type Properties, withoutProperties } from "../../format/index.js";
-import type { NamespaceUpdate, Page, PageRequest } from "../catalog.js";
-import { checkNamespace, MissingError, type Namespace, namespaceKey } from "../names.js";
+import type { NamespaceUpdate, Page, PageRequest } from "../model/catalog.js";
+import { checkNamespace, MissingError, type Namespace, namespaceKey } from "../model/names.js";
 import type { Sql } from "./database.js";
 import { noteChange } from "./journal.js";
 import { readPage } from "./paging.js";

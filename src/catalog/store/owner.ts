@@ -1,5 +1,5 @@
+import { type Owner, readOwner } from "../model/owner.js";
 import type { Sql } from "./database.js";
-import { type Owner, readOwner } from "./place.js";
 
 export async function storeOwner(sql: Sql, owner: Owner): Promise<void> {
   const row = { token: owner.token, since_ms: owner.sinceMs, owner: JSON.stringify(owner) };

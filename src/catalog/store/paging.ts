@@ -1,6 +1,6 @@
 import { LakeError } from "../../base/index.js";
-import type { Page, PageRequest } from "../catalog.js";
-import { isStorable } from "../names.js";
+import type { Page, PageRequest } from "../model/catalog.js";
+import { isStorable } from "../model/names.js";
 
 /** A row's key, and how many of that row's items were sent. A key, unlike an offset, costs the same on every page. */
 type Position = readonly [key: string, sent: number];

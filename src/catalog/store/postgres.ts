@@ -13,7 +13,7 @@ import type { Client } from "pg";
 import { Pool } from "tarn";
 import { isLakeError, LakeError, messageOf } from "../../base/index.js";
 import { connect, placeOf, settingsOf } from "../../postgres/index.js";
-import { POSTGRES_SCHEMA } from "../names.js";
+import { POSTGRES_SCHEMA } from "../model/names.js";
 import type { Engine } from "./database.js";
 import type { Rows } from "./rows.js";
 

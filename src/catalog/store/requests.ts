@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { isLakeError, LakeError } from "../../base/index.js";
-import { IDEMPOTENCY_LIFETIME_MS } from "../catalog.js";
+import { IDEMPOTENCY_LIFETIME_MS } from "../model/catalog.js";
 import type { Database } from "./database.js";
 import type { Rows } from "./rows.js";
 

@@ -14,8 +14,9 @@ import {
   sql,
 } from "kysely";
 import { retry } from "../../base/index.js";
+import { NotOwnerError, type Place } from "../model/owner.js";
 import type { Engine } from "./database.js";
-import { fileMark, NotOwnerError, type Place } from "./place.js";
+import { fileMark } from "./place.js";
 import type { Rows } from "./rows.js";
 
 const CACHED_STATEMENTS = 200;

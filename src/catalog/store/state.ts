@@ -1,7 +1,7 @@
 import { LakeError } from "../../base/index.js";
-import type { StateChange } from "../commit.js";
-import type { StateRow } from "../contents.js";
-import { isStorable } from "../names.js";
+import type { StateChange } from "../model/commit.js";
+import type { StateRow } from "../model/contents.js";
+import { isStorable } from "../model/names.js";
 import type { Sql } from "./database.js";
 import { noteChange } from "./journal.js";
 

@@ -1,5 +1,5 @@
-import { LakeError } from "../base/index.js";
-import { type Field, type Properties, typeName } from "../format/index.js";
+import { LakeError } from "../../base/index.js";
+import { type Field, type Properties, typeName } from "../../format/index.js";
 import { describeChange, type SchemaChange, widens } from "./schema-changes.js";
 
 export const COMPATIBILITIES = ["backward", "forward", "full", "none"] as const;

@@ -1,4 +1,4 @@
-import type { Field, Schema, Snapshot, TableMetadata, Type } from "../format/index.js";
+import type { Field, Schema, Snapshot, TableMetadata, Type } from "../../format/index.js";
 
 /** A column for all time. Its Lake ID outlasts renames, drops, and the new field ID of a type change. */
 export interface ModelColumn {

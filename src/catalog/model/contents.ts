@@ -1,4 +1,4 @@
-import { type Properties, shape } from "../format/index.js";
+import { type Properties, shape } from "../../format/index.js";
 import type { Namespace, TableName } from "./names.js";
 
 export interface CatalogEntry {

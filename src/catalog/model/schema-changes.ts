@@ -1,4 +1,4 @@
-import { childFields, type Field, promotes, type StructType, type Type, typeName } from "../format/index.js";
+import { childFields, type Field, promotes, type StructType, type Type, typeName } from "../../format/index.js";
 
 /** The field `to` carries on the column that was the field `from`: a type change that Iceberg cannot promote. */
 export interface Successor {

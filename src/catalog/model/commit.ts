@@ -5,11 +5,11 @@ import type {
   TableRequirement,
   TableUpdate,
   ViewVersion,
-} from "../format/index.js";
+} from "../../format/index.js";
 import type { Verdict } from "./compatibility.js";
-import type { MirrorBinding, TableModel } from "./model.js";
 import type { Namespace, TableName } from "./names.js";
 import type { Successor } from "./schema-changes.js";
+import type { MirrorBinding, TableModel } from "./table-model.js";
 
 /** Decides which rules a commit meets. "client" is anyone on the REST API. */
 export type Author = "mirror" | "maintenance" | "sql" | "client";

@@ -1,6 +1,6 @@
-import { LakeError } from "../base/index.js";
-import { type Properties, type TableMetadata, withoutTrailingSlash } from "../format/index.js";
-import { Confinement, parseLocation } from "../storage/index.js";
+import { LakeError } from "../../base/index.js";
+import { type Properties, type TableMetadata, withoutTrailingSlash } from "../../format/index.js";
+import { Confinement, parseLocation } from "../../storage/index.js";
 import { displayName, isStorable, SYSTEM_NAMESPACE, type TableName } from "./names.js";
 
 /** S3's limit for a key is 1,024 bytes, and the files' own names need room. */

@@ -1,4 +1,4 @@
-import type { Log } from "../base/index.js";
+import type { Log } from "../../base/index.js";
 import type {
   FormatVersion,
   NewPartitionSpec,
@@ -11,14 +11,14 @@ import type {
   ViewMetadata,
   ViewRequirement,
   ViewUpdate,
-} from "../format/index.js";
-import type { Storage } from "../storage/index.js";
+} from "../../format/index.js";
+import type { Storage } from "../../storage/index.js";
 import type { Author, Commit, CommitResult, Lease, LeaseHolder, StoredTable, ViewDefinition } from "./commit.js";
 import type { Compatibility, OnBreaking } from "./compatibility.js";
 import type { CatalogContents, Durability } from "./contents.js";
 import type { Namespace, TableName } from "./names.js";
+import type { Owner } from "./owner.js";
 import type { StateStore } from "./state-kind.js";
-import type { Owner } from "./store/place.js";
 
 export interface CatalogOptions {
   /** The path of a SQLite file, or a postgres:// URL. */

@@ -1,5 +1,5 @@
-import { isLakeError, LakeError } from "../base/index.js";
-import { shape } from "../format/index.js";
+import { isLakeError, LakeError } from "../../base/index.js";
+import { shape } from "../../format/index.js";
 import type { StateChange } from "./commit.js";
 import type { StateRow } from "./contents.js";
 

@@ -1,4 +1,4 @@
-import { LakeError } from "../base/index.js";
+import { LakeError } from "../../base/index.js";
 
 export type Namespace = readonly string[];
 
