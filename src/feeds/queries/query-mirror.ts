@@ -76,8 +76,7 @@ export class QueryMirror {
   async release(): Promise<void> {
     const { state } = this;
     const { catalog } = this.context;
-    const lease = await this.runner.takeLease();
-    try {
+    await this.runner.exclusively(async (lease) => {
       const record = await state.record();
       const table = record && (await catalog.findTableById(record.uuid));
       const isOwn = table?.model.mirror?.mirror === this.config.name;
@@ -94,8 +93,6 @@ export class QueryMirror {
         ],
         lease,
       });
-    } finally {
-      await lease.release();
-    }
+    });
   }
 }

@@ -1,14 +1,19 @@
 import { randomUUID } from "node:crypto";
-import { hostname } from "node:os";
 import { explain, isLakeError, LakeError, sleep } from "../../base/index.js";
 import type { Lease } from "../../catalog/index.js";
-import { type Leased, supervise, type Task, type Work } from "../../supervisor/index.js";
+import {
+  type Exclusive,
+  exclusively,
+  type Leased,
+  refuseRival,
+  supervise,
+  type Task,
+  type Work,
+} from "../../supervisor/index.js";
 import type { QueryConfig, QueryContext } from "./config.js";
 import { QueryState } from "./state.js";
 
 const POLL_MS = 100;
-/** Long enough for the lease of a killed process on another host to run out. */
-const TAKEOVER_MS = 15_000;
 const CATCH_UP_ATTEMPTS = 4;
 
 /** Takes turns with other processes at being the one that refreshes a query mirror. */
@@ -25,7 +30,6 @@ export class QueryRunner {
 
   /** Refreshes until the signal aborts. It outlasts any failure but a mistake in the config, as the source may mend. */
   run(signal: AbortSignal, standby: boolean): Promise<void> {
-    const sinceMs = Date.now();
     let isStandby = standby;
     return this.supervise({
       signal,
@@ -34,8 +38,8 @@ export class QueryRunner {
         isStandby = true;
         return this.keepingFresh(await this.openTask(leased));
       },
-      whileHeldElsewhere: async () => {
-        if (!isStandby) await this.refuseRival(sinceMs);
+      whileHeldElsewhere: async (sinceMs) => {
+        if (!isStandby) await refuseRival(this.exclusive, sinceMs);
         return "stand-by";
       },
       isFatal: (error) => isLakeError(error, "usage"),
@@ -69,22 +73,12 @@ export class QueryRunner {
   }
 
   /** For a command that must be alone with the mirror. A live holder is an error. */
-  async takeLease(): Promise<Lease> {
-    for (const sinceMs = Date.now(); ; await sleep(POLL_MS)) {
-      const lease = await this.context.catalog.acquireLease(this.state.leaseName);
-      if (lease) return lease;
-      await this.refuseRival(sinceMs);
-    }
+  exclusively(action: (lease: Lease) => Promise<void>): Promise<void> {
+    return exclusively(this.exclusive, action);
   }
 
-  private async refuseRival(sinceMs: number): Promise<void> {
-    const holder = await this.context.catalog.leaseHolder(this.state.leaseName).catch(() => undefined);
-    if (holder && ((holder.host === hostname() && holder.pid !== process.pid) || Date.now() > sinceMs + TAKEOVER_MS))
-      throw new LakeError(
-        "failed",
-        `The mirror ${this.config.name} is already running, in process ${holder.pid} on ${holder.host}.`,
-        { fix: "Stop that process first." },
-      );
+  private get exclusive(): Exclusive {
+    return { catalog: this.context.catalog, leaseName: this.state.leaseName, title: `The mirror ${this.config.name}` };
   }
 
   /** Asks for a refresh, and tells whether one came. `meanwhile` runs each time that none has yet. */
