@@ -7,6 +7,11 @@ import type { LakeConfig } from "./config/load.js";
 
 /** A write that fails frees what it had written, so a full disk seldom shows no room at all. */
 const FULL_BELOW = { bytes: 64 * 1024 * 1024, share: 0.01 };
+const PARTS = ["warehouse", "cache", "catalog"] as const;
+
+export function isOfDisk({ part }: LakeProblem): boolean {
+  return PARTS.some((each) => each === part);
+}
 
 async function isFull(folder: string): Promise<boolean> {
   // A folder that is not on this host is for the process that has it to judge.
@@ -25,12 +30,14 @@ export async function fullDisks({ warehouse, cache, catalog }: LakeConfig): Prom
     catalog: isAbsolute(catalog) && dirname(catalog),
   };
   const problems: LakeProblem[] = [];
-  for (const [part, folder] of Object.entries(folders))
+  for (const part of PARTS) {
+    const folder = folders[part];
     if (folder && (await isFull(folder)))
       problems.push({
         part,
         cause: `The disk of ${folder} on ${hostname()} is full.`,
         fix: "Free some space there, or grow the disk. Lake then goes on by itself.",
       });
+  }
   return problems;
 }

@@ -4,7 +4,7 @@ import { type MaintenanceStatus, maintenanceStatus } from "../maintenance/index.
 import { type MirrorStatus, slotsByMirror } from "../mirror/index.js";
 import type { LakeProblem, LakeStatus } from "../rest-api/index.js";
 import { configDrift } from "./config-drift.js";
-import { fullDisks } from "./full-disks.js";
+import { fullDisks, isOfDisk } from "./full-disks.js";
 import { mirrorsOf } from "./mirrors.js";
 import type { Lake } from "./open.js";
 import { outputStatuses } from "./outputs.js";
@@ -80,7 +80,7 @@ export async function lakeStatus(lake: Lake, names: readonly string[] = []): Pro
     isWhole ? read("catalog", abandonedSlots(lake)) : undefined,
   ]);
   const reported = processes.flatMap(({ record }) => record.problems);
-  const shared = distinct([...disks, ...reported.filter(({ part }) => !config.mirrors.has(part)), ...drift]);
+  const shared = distinct([...disks, ...reported.filter(isOfDisk), ...drift]);
   const found = statuses.filter((status) => status !== undefined);
   const ownProblems = ({ name, state, problems }: MirrorStatus): LakeProblem[] => {
     const isIdle = state === "new" || state === "stopped";

@@ -169,7 +169,10 @@ export class SearchSink implements Sink {
   /** Undefined if the index is gone. */
   private async checkpointOf(index: string): Promise<IndexCheckpoint | undefined> {
     const now = (await this.cluster.checkpoints(index)).get(index);
-    if (!now && index in (await this.cluster.describe(index))) throw shardAway(index);
+    const isAway = now
+      ? !Array.from(now.seqNos).every(Number.isInteger)
+      : index in (await this.cluster.describe(index));
+    if (isAway) throw shardAway(index);
     return now;
   }
 
