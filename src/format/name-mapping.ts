@@ -1,5 +1,5 @@
 import { LakeError } from "../base/index.js";
-import type { Type } from "./schema.js";
+import type { Schema, Type } from "./schema.js";
 import { childFields } from "./schema-tree.js";
 import type { TableMetadata } from "./table-metadata.js";
 
@@ -53,4 +53,19 @@ export function mappingWith(mapping: NameMapping, type: Type, clash: "keep" | "r
     const fields = mappingWith(entry.fields ?? [], member.type, clash);
     return { ...entry, names: isFree ? [...entry.names, member.name] : entry.names, ...(fields[0] && { fields }) };
   });
+}
+
+/**
+ * Iceberg keeps only today's mapping. This gives the table with each name at the field that had it in a past schema: the
+ * same object, unless a name has passed to another field.
+ */
+export function withMappingOf(table: TableMetadata, schemas: readonly Schema[], schemaId: number): TableMetadata {
+  const today = nameMappingOf(table);
+  if (!today) return table;
+  const past = schemas.filter((schema) => schema["schema-id"] <= schemaId);
+  const [mapping, unchanged] = (["reassign", "keep"] as const).map((clash) =>
+    JSON.stringify(past.reduce((earlier, schema) => mappingWith(earlier, schema, clash), today)),
+  );
+  if (mapping === undefined || mapping === unchanged) return table;
+  return { ...table, properties: { ...table.properties, [NAME_MAPPING_PROPERTY]: mapping } };
 }

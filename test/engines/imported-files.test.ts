@@ -128,7 +128,12 @@ test("files that are imported after ALTER TABLE have its columns, and earlier on
   await py.python(`add_files("grown", {"id": [4], "b": ["new"], "c": [7], "s": [{"x": 1, "y": 2}]})`);
   expect(await ours("SELECT id, b, c, s.y FROM grown WHERE id > 2")).toEqual(["3|old|NULL|NULL", "4|new|7|2"]);
 
+  await session.alter("CALL system.create_branch('grown', 'side'); CALL system.create_tag('grown', 'then')");
+  expect(await refusal(session.alter("ALTER TABLE grown ADD a VARCHAR"))).toMatch(/^refused: The branch side/);
+  await session.alter("CALL system.drop_branch('grown', 'side')");
   expect((await session.alter("ALTER TABLE grown ADD a VARCHAR")).rewrittenFiles).toBe(2);
+  expect(await ours(`SELECT b FROM "grown@then" WHERE id > 2`)).toEqual(["new", "old"]);
+  await session.alter("CALL system.rollback_to_snapshot('grown', 'then')");
   await py.python(`add_files("grown", {"id": [5], "a": ["another"]})`);
   const wanted = ["1|old|NULL", "2|old|NULL", "3|old|NULL", "4|new|NULL", "5|NULL|another"];
   expect(await ours("SELECT id, b, a FROM grown")).toEqual(wanted);

@@ -1,6 +1,13 @@
 import { LakeError } from "../../base/index.js";
 import type { StoredTable } from "../../catalog/index.js";
-import type { RowSet, Schema, Snapshot, TableMetadata } from "../../format/index.js";
+import {
+  findSnapshot,
+  type RowSet,
+  type Schema,
+  type Snapshot,
+  type TableMetadata,
+  withMappingOf,
+} from "../../format/index.js";
 import {
   type Filter,
   mayMatch,
@@ -103,6 +110,14 @@ function groupFiles(layouts: readonly Layout[], deleted: readonly (RowSet | unde
   return groups;
 }
 
+/** A past snapshot may hold imported files that know a column by a name which another has taken since. */
+function asOfSnapshot({ stored, metadata, snapshot }: Source): TableMetadata {
+  const id = snapshot?.["snapshot-id"];
+  const isHead = Object.values(stored.metadata.refs).some((ref) => ref.type === "branch" && ref["snapshot-id"] === id);
+  const schemaId = isHead ? undefined : findSnapshot(stored.metadata, id)?.["schema-id"];
+  return schemaId === undefined ? metadata : withMappingOf(metadata, stored.metadata.schemas, schemaId);
+}
+
 /** Plans the query that gives DuckDB the source's live rows, from the files that may hold any that pass the filter. */
 export async function planSource(
   { engine, reader, files, home }: ScanContext,
@@ -112,7 +127,7 @@ export async function planSource(
 ): Promise<Scan> {
   const { metadata, schema, snapshot, keeps = () => true } = source;
   const specs = new Map(metadata["partition-specs"].map((spec) => [spec["spec-id"], spec]));
-  const live = await planScan(reader, metadata, snapshot);
+  const live = await planScan(reader, asOfSnapshot(source), snapshot);
   const matching = live
     .filter((task) => keeps(task) && mayMatch(task.file, specs.get(task.file.specId), filter))
     .sort((a, b) => a.sequenceNumber - b.sequenceNumber);

@@ -27,6 +27,7 @@ import {
   reload,
   type Table,
 } from "../transaction/directory.js";
+import { rewriteOldImports } from "./imported-names.js";
 import { refuseOnMirror } from "./mirrored.js";
 import { checkNoNulls } from "./null-check.js";
 import { restateBounds } from "./row-changes.js";
@@ -183,6 +184,7 @@ export async function rollBack(
     ...currentSchema(metadata),
     fields: [],
   };
+  await rewriteOldImports(context, table, written["schema-id"]);
   await fitRows(context, await reload(context, table), written, place, "Drop its NOT NULL first.");
   const detail = `to snapshot ${id}, of ${new Date(snapshot["timestamp-ms"]).toISOString().slice(0, 19).replace("T", " ")} UTC`;
   context.transaction.note({
