@@ -18,18 +18,39 @@ const layers = [
 /** The console takes this one file by itself, since the rest of its folder needs Node. */
 const FOR_BROWSERS = "^src/base/units\\.ts$";
 
-const upward = layers.flatMap((layer, level) =>
-  layer.map((folder) => ({
-    name: `${folder}-imports-downward`,
-    severity: "error",
-    from: { path: `^src/${folder}/` },
-    to: { path: "^src/", pathNot: `^src/(${[folder, ...layers.slice(0, level).flat()].join("|")})/` },
-  })),
-);
+/** The same inside `src/mirror`, where any file may be imported. */
+const mirrorLayers = [
+  "model",
+  "options",
+  "schema",
+  "apply",
+  "workers",
+  "state",
+  "copy",
+  "commit",
+  "setup",
+  "stream",
+  "control",
+];
+
+function downwardOnly(root, layers) {
+  return layers.flatMap((layer, level) =>
+    layer.map((folder) => ({
+      name: `${folder}-imports-downward`,
+      severity: "error",
+      from: { path: `^${root}/${folder}/` },
+      to: { path: `^${root}/`, pathNot: `^${root}/(${[folder, ...layers.slice(0, level).flat()].join("|")})/` },
+    })),
+  );
+}
 
 module.exports = {
   forbidden: [
-    ...upward,
+    ...downwardOnly("src", layers),
+    ...downwardOnly(
+      "src/mirror",
+      mirrorLayers.map((folder) => [folder]),
+    ),
     {
       name: "folder-has-a-layer",
       severity: "error",
@@ -52,7 +73,7 @@ module.exports = {
       name: "no-cycles",
       severity: "error",
       from: {},
-      to: { circular: true, viaOnly: { dependencyTypesNot: ["type-only"] } },
+      to: { circular: true },
     },
   ],
   options: { doNotFollow: { path: "node_modules" }, tsPreCompilationDeps: true },

@@ -1,4 +1,3 @@
-export type * from "./api.js";
 export { MirrorActivity, slotsByMirror } from "./control/activity.js";
 export { examineSource, mirrorDestinations, triggerSetupSql } from "./control/doctor.js";
 export { DryRun, type DryRunSource, type Forecast, type TableForecast } from "./control/dry-run.js";
@@ -8,4 +7,5 @@ export { mirroredTables, requestResync, verifyMirror } from "./control/requests.
 export { runMirror, waitForMirror } from "./control/run.js";
 export { mirrorStatus } from "./control/status.js";
 export { forgetMirror, teardownMirror } from "./control/teardown.js";
-export { withheldFields } from "./options/withheld.js";
+export type * from "./model/api.js";
+export { withheldFields } from "./state/withheld.js";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { currentSchema } from "../../src/format/index.js";
-import { MirrorState } from "../../src/mirror/records.js";
+import { MirrorState } from "../../src/mirror/state/store.js";
 import { TableEdit, TableIO } from "../../src/writer/index.js";
 import { mirrorOf, type TestMirror } from "../support/mirror.js";
 import { startPostgres, type TestPostgres } from "../support/postgres.js";

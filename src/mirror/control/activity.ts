@@ -2,8 +2,9 @@ import { type Catalog, retryLeaseName } from "../../catalog/index.js";
 import { sourceName } from "../../postgres/index.js";
 import type { Storage } from "../../storage/index.js";
 import type { CommitFacts } from "../../system-tables/index.js";
-import { MirrorState, type SourceRecord } from "../records.js";
-import { filesOf, type SpoolPiece, spoolFolder } from "../session/spools.js";
+import type { SourceRecord } from "../state/records.js";
+import { filesOf, spoolFolder } from "../state/spools.js";
+import { MirrorState } from "../state/store.js";
 
 /** The slot of each mirror that has made one, whether or not the config still names it. */
 export async function slotsByMirror(catalog: Catalog): Promise<Map<string, string>> {
@@ -44,13 +45,13 @@ export class MirrorActivity {
     const slot = (await this.state.source())?.slot;
     const urls: string[] = [];
     for await (const { url } of slot ? storage.list(spoolFolder(this.catalog.warehouse, slot)) : []) urls.push(url);
-    const named = filesOf((await this.state.list<SpoolPiece>("spool/")).map(({ value }) => value));
+    const named = filesOf((await this.state.list("spool/")).map(({ value }) => value));
     return urls.filter((url) => !named.has(url));
   }
 
   /** Its latest commits, which are not in `_lake.commits` yet. */
-  async unloggedCommits(): Promise<CommitFacts[]> {
-    return (await this.state.read<CommitFacts[]>("commits")) ?? [];
+  async unloggedCommits(): Promise<readonly CommitFacts[]> {
+    return (await this.state.read("commits"))?.facts ?? [];
   }
 
   /** Whether it has lost a race for a commit, and is applying its batch again. */

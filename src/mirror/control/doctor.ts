@@ -16,11 +16,12 @@ import {
   setupSql,
   sourceName,
 } from "../../postgres/index.js";
-import type { Destinations, Examination, Finding, MirrorConfig, MirrorContext } from "../api.js";
-import { chooseTables } from "../options/choice.js";
-import { destination, lakeName, MirrorState, type TableRecord } from "../records.js";
-import { listed, replicationProblems, serverProblems, setupProblems, tableProblems } from "./checks.js";
-import { STANDBY_NAMES, shapeWarnings, slotProblem, UNWATCHED } from "./warnings.js";
+import type { Destinations, Examination, Finding, MirrorConfig, MirrorContext } from "../model/api.js";
+import { listed, replicationProblems, serverProblems, setupProblems, tableProblems } from "../setup/checks.js";
+import { chooseTables } from "../setup/choice.js";
+import { STANDBY_NAMES, shapeWarnings, slotProblem, UNWATCHED } from "../setup/warnings.js";
+import { destination, lakeName, type TableRecord } from "../state/records.js";
+import { MirrorState } from "../state/store.js";
 
 const DESTINATIONS_TIMEOUT_MS = 10_000;
 const SET_UNLOGGED = "Postgres refuses ALTER TABLE … SET UNLOGGED on a mirrored table. Leave the table out first.";

@@ -4,36 +4,29 @@ import { type Connection, ConnectionPool, type Shape, type SourceSnapshot, sourc
 import { openStorage } from "../../storage/index.js";
 import { EMPTY_REPORT } from "../../system-tables/index.js";
 import { TableIO } from "../../writer/index.js";
-import type { MirrorConfig } from "../api.js";
+import type { Entry, StreamEntry } from "../apply/change-log.js";
+import { type ReplayInput, replay } from "../apply/replay.js";
+import type { Predecessor } from "../apply/swap.js";
+import { takeNote } from "../commit/batch-commit.js";
+import { PendingCommit } from "../commit/pending-commit.js";
+import { placeTables } from "../commit/placement.js";
+import { route } from "../commit/routing.js";
 import { planFields } from "../copy/copy-plan.js";
 import { checkMirrorable } from "../copy/source-access.js";
-import { type MappedColumn, mappedColumns } from "../layout.js";
+import type { MirrorConfig } from "../model/api.js";
 import { isPlaced, type Need, problemIn, type Refresh, runningRefresh, unite } from "../model/table-state.js";
-import { type Choice, chooseTables } from "../options/choice.js";
 import { scrubbed } from "../options/hiding.js";
-import { namedColumns } from "../options/rules.js";
-import {
-  destination,
-  lakeName,
-  MirrorState,
-  type NameBinding,
-  type SourceRecord,
-  STATE_FORMAT,
-  type TableRecord,
-} from "../records.js";
-import type { Entry, StreamEntry } from "../rows/change-log.js";
-import { type ReplayInput, replay } from "../rows/replay.js";
-import type { Predecessor } from "../rows/swap.js";
-import { draftOf, type MirrorTerms, targetOf } from "../runtime.js";
+import { type MappedColumn, mappedColumns } from "../options/layout.js";
+import { type NameBinding, namedColumns } from "../options/rules.js";
 import { isUnaltered } from "../schema/assessment.js";
 import { lakeSchemaOf } from "../schema/evolution.js";
 import type { SchemaChange } from "../schema/schema-changes.js";
-import { takeNote } from "../session/batch-commit.js";
-import { PendingCommit } from "../session/pending-commit.js";
-import { formerKey, placeTables } from "../session/placement.js";
-import { route } from "../session/routing.js";
-import { judge } from "../session/survey.js";
-import { tableWarnings } from "./warnings.js";
+import { type Choice, chooseTables } from "../setup/choice.js";
+import { tableWarnings } from "../setup/warnings.js";
+import { destination, lakeName, type SourceRecord, type TableRecord } from "../state/records.js";
+import { draftOf, type MirrorTerms, targetOf } from "../state/runtime.js";
+import { MirrorState } from "../state/store.js";
+import { judge } from "../stream/reconciliation.js";
 
 /** No table has this oid. A name that is bound to it counts as that of a dropped table, which is no mistake. */
 const UNSEEN = 0;
@@ -116,7 +109,7 @@ export class DryRun {
     const [{ catalog, formatVersion }, slot] = [context, source.publication];
     const state = new MirrorState(catalog, config.name);
     this.terms = { config, catalog, formatVersion, slot, state, rejectsLocation: "" };
-    const blank = { format: STATE_FORMAT, slot, identity: "", ready: true, timeline: 0, configStamp: "" };
+    const blank = { slot, identity: "", ready: true, timeline: 0, configStamp: "" };
     this.known = { ...blank, bindings: unseenBindings(config), newestOid: Number.POSITIVE_INFINITY };
   }
 
@@ -200,7 +193,7 @@ export class DryRun {
     for (const record of [...commit.departed.values()].filter(isPlaced)) {
       const update = { name: lakeName(destination(record)), uuid: record.uuid, requirements: [], updates: [] };
       replayed.push({ changes: [], columns: [], update: { ...update, binding: null } });
-      commit.state.push(this.terms.state.change(formerKey(record.uuid), {}));
+      commit.state.push(this.terms.state.change(`former/${record.uuid}`, {}));
     }
     return replayed;
   }

@@ -1,28 +1,5 @@
-import { NotOwnerError, type StateRow, type WarehouseOwnership } from "../../catalog/index.js";
-import { type Connection, quoteName } from "../../postgres/index.js";
-import type { Progress, SourceRecord } from "../records.js";
-
-/**
- * Call it before touching a slot. The warehouse shuts out a catalog that was replaced, unless that has a warehouse of its
- * own, as on the disk of another machine. So a catalog that takes over says when it did, in the publication's comment.
- */
-export async function claimSlot(catalog: WarehouseOwnership, db: Connection, slot: string | undefined): Promise<void> {
-  await catalog.claimWarehouse();
-  const [publication] = await db.query<{ comment: string | null }>(
-    "SELECT obj_description(oid, 'pg_publication') AS comment FROM pg_publication WHERE pubname = $1",
-    [slot ?? ""],
-  );
-  if (!slot || !publication) return;
-  const theirsMs = Date.parse(/^Taken over at (\S+)$/.exec(publication.comment ?? "")?.[1] ?? "") || 0;
-  const { sinceMs } = await catalog.asOwner();
-  if (theirsMs > sinceMs)
-    throw new NotOwnerError(
-      `The slot ${slot} belongs to another catalog, which took it over at ${new Date(theirsMs).toISOString()}.`,
-      "Stop this process. If that catalog is retired and this one is to go on, run `lake take-over`.",
-    );
-  if (theirsMs < sinceMs)
-    await db.query(`COMMENT ON PUBLICATION ${quoteName(slot)} IS 'Taken over at ${new Date(sinceMs).toISOString()}'`);
-}
+import type { StateRow } from "../../catalog/index.js";
+import type { Progress, SourceRecord } from "../state/records.js";
 
 function kindOf({ key }: StateRow): string | undefined {
   return /^mirror\/[^/]+\/([a-z]+)/.exec(key)?.[1];

@@ -1,17 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { LakeError } from "../../base/index.js";
 import { sourceName } from "../../postgres/index.js";
-import type { MirrorConfig, MirrorContext, Verification } from "../api.js";
-import { MirrorState } from "../records.js";
+import type { MirrorConfig, MirrorContext, Verification } from "../model/api.js";
+import type { Answer, MirrorRequest } from "../state/records.js";
+import { MirrorState } from "../state/store.js";
 import { catchUpHere, nudge, poll, runMirror } from "./run.js";
-
-/** A state row by which a command asks something of whoever holds the mirror's lease. Without oids, it means all tables. */
-export interface Request {
-  readonly kind: "resync" | "verify";
-  readonly oids?: readonly number[] | undefined;
-}
-
-export type Answer = { readonly verifications: Verification[] } | { readonly error: string };
 
 export async function mirroredTables(config: MirrorConfig, context: MirrorContext): Promise<string[]> {
   const records = await new MirrorState(context.catalog, config.name).tables();
@@ -21,12 +14,12 @@ export async function mirroredTables(config: MirrorConfig, context: MirrorContex
 async function submit(
   state: MirrorState,
   { catalog }: MirrorContext,
-  kind: Request["kind"],
+  kind: MirrorRequest["kind"],
   tables: readonly string[],
 ): Promise<string> {
   const id = randomUUID();
   const records = (await state.tables()).filter(({ name }) => tables.includes(sourceName(name)));
-  const request: Request = { kind, oids: tables.length > 0 ? records.map(({ oid }) => oid) : undefined };
+  const request: MirrorRequest = { kind, oids: tables.length > 0 ? records.map(({ oid }) => oid) : undefined };
   await catalog.commit({ author: "mirror", state: [state.change(`request/${id}`, request)] });
   return id;
 }
@@ -62,7 +55,7 @@ export async function verifyMirror(
   const id = await submit(state, context, "verify", tables);
   try {
     await nudge(config, state, signal);
-    const read = (): Promise<Answer | undefined> => state.read<Answer>(`answer/${id}`);
+    const read = (): Promise<Answer | undefined> => state.read(`answer/${id}`);
     await poll(signal, async () => {
       if (!(await read())) await catchUpHere(config, context, signal);
       return (await read()) !== undefined;
@@ -74,7 +67,7 @@ export async function verifyMirror(
     // The answer can hold users' keys.
     await context.catalog.commit({
       author: "mirror",
-      state: ["request", "answer"].map((kind) => state.change(`${kind}/${id}`, undefined)),
+      state: (["request", "answer"] as const).map((kind) => state.change(`${kind}/${id}`, undefined)),
     });
   }
 }

@@ -1,11 +1,11 @@
-import { isLakeError, LakeError, type Problem, sleep } from "../../base/index.js";
+import { isLakeError, LakeError, sleep } from "../../base/index.js";
 import { Connection, type Lsn, parseLsn, sendMarker } from "../../postgres/index.js";
 import { refuseRival, supervise, type Work } from "../../supervisor/index.js";
-import type { MirrorConfig, MirrorContext, RunOptions } from "../api.js";
-import { FAULT, type Health, MirrorState, type Progress } from "../records.js";
-import type { Follower } from "../session/follow.js";
-import { listed } from "./checks.js";
-import { PAUSED, Paused } from "./pause.js";
+import type { MirrorConfig, MirrorContext, RunOptions } from "../model/api.js";
+import { listed } from "../setup/checks.js";
+import { Paused, type Progress } from "../state/records.js";
+import { MirrorState } from "../state/store.js";
+import type { Follower } from "../stream/follow.js";
 
 const FIRST_POLL_MS = 10;
 const LONGEST_POLL_MS = 500;
@@ -47,9 +47,9 @@ class CatchUp {
   }
 
   async isDone(signal: AbortSignal): Promise<boolean> {
-    if (await this.state.read(PAUSED)) throw new Paused(this.config.name);
+    if (await this.state.read("paused")) throw new Paused(this.config.name);
     this.marker ??= await nudge(this.config, this.state, signal);
-    const progress = await this.state.read<Progress>("progress");
+    const progress = await this.state.read("progress");
     if (this.marker === undefined || !progress || parseLsn(progress.reconciled) < this.marker) return false;
     const earlier = this.behind && new Set(this.behind.map(({ oid }) => oid));
     this.behind = progress.behind.filter(({ oid }) => earlier?.has(oid) ?? true);
@@ -74,7 +74,7 @@ async function follow(
     title: `The mirror ${config.name}`,
     async open(leased) {
       // The code that moves rows is loaded only by the process that does so.
-      const { Follower } = await import("../session/follow.js");
+      const { Follower } = await import("../stream/follow.js");
       follower = new Follower({ ...context, config, state, lease: leased.lease }, options, leased);
       return follower;
     },
@@ -138,7 +138,7 @@ export async function waitForMirror(config: MirrorConfig, context: MirrorContext
       fix: "Start `lake run`, or catch up once with `lake sync`.",
     });
   }
-  const problem = (await state.read<Health>("health"))?.waiting ?? (await state.read<Problem>(FAULT));
+  const problem = (await state.read("health"))?.waiting ?? (await state.read("health/fault"));
   if (problem) throw new LakeError("failed", `${what}. ${problem.cause}`, { fix: problem.fix });
   const copying = catchUp.behind?.filter(({ stopped }) => !stopped).map(({ name }) => name) ?? [];
   const why = copying.length > 0 ? `it is still copying ${listed(copying)}` : "it is still behind the source";

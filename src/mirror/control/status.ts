@@ -11,20 +11,10 @@ import {
   type Slot,
   sourceName,
 } from "../../postgres/index.js";
-import type { MirrorConfig, MirrorContext, MirrorStatus, TableStatus } from "../api.js";
-import { type Freshness, lagMs } from "../model/freshness.js";
+import type { MirrorConfig, MirrorContext, MirrorStatus, TableStatus } from "../model/api.js";
+import { lagMs } from "../model/freshness.js";
 import { isPlaced, problemIn, refreshOf } from "../model/table-state.js";
-import {
-  FAULT,
-  FRESHNESS,
-  type Health,
-  MirrorState,
-  type Progress,
-  type SourceRecord,
-  type TableRecord,
-} from "../records.js";
 import { isWatched } from "../schema/assessment.js";
-import { PAUSED, Paused } from "./pause.js";
 import {
   lateness,
   otherSource,
@@ -33,7 +23,9 @@ import {
   slotProblem,
   tableWarnings,
   UNWATCHED,
-} from "./warnings.js";
+} from "../setup/warnings.js";
+import { Paused, type SourceRecord, type TableRecord } from "../state/records.js";
+import { MirrorState } from "../state/store.js";
 
 const SOURCE_TIMEOUT_MS = 5000;
 const TABLES_AT_ONCE = 16;
@@ -98,10 +90,10 @@ function stateOf(facts: {
 export async function mirrorStatus(config: MirrorConfig, { catalog }: MirrorContext): Promise<MirrorStatus> {
   const rows = new MirrorState(catalog, config.name);
   // Freshness is read before the tables, or it could speak for one that has stopped streaming since.
-  const [freshness, source] = [await rows.read<Freshness>(FRESHNESS), await rows.source()];
-  const [progress, records] = [await rows.read<Progress>("progress"), await rows.tables()];
+  const [freshness, source] = [await rows.read("health/freshness"), await rows.source()];
+  const [progress, records] = [await rows.read("progress"), await rows.tables()];
   const isRunning = (await catalog.leaseHolder(rows.leaseName)) !== undefined;
-  const [fault, health] = [await rows.read<Problem>(FAULT), isRunning ? await rows.read<Health>("health") : undefined];
+  const [fault, health] = [await rows.read("health/fault"), isRunning ? await rows.read("health") : undefined];
   const sight = source ? await lookAtSource(config, source) : { problems: [], warnings: [] };
   const { probe } = sight;
   const streamLagMs = probe && lagMs(freshness, probe);
@@ -124,7 +116,7 @@ export async function mirrorStatus(config: MirrorConfig, { catalog }: MirrorCont
   const tables = judged.map(({ status }) => status).sort((a, b) => a.name.localeCompare(b.name));
   const lags = [seconds(streamLagMs), ...tables.map(({ lagSeconds }) => lagSeconds)];
   const state = stateOf({
-    isPaused: (await rows.read(PAUSED)) !== undefined,
+    isPaused: (await rows.read("paused")) !== undefined,
     isRunning,
     isFailing: fault !== undefined,
     isSetUp: progress !== undefined,

@@ -16,18 +16,19 @@ import {
   sourceName,
   waitForWriters,
 } from "../../postgres/index.js";
-import type { CopyProgress } from "../api.js";
-import { leafFolder, type MirroredColumn, stagingFolder } from "../layout.js";
+import type { Target } from "../apply/draft.js";
+import { type Copy, covers, type Predecessor } from "../apply/swap.js";
+import type { CopyProgress } from "../model/api.js";
 import { misfitReason } from "../model/extents.js";
 import { isPlaced, type Need, type Refresh, unite } from "../model/table-state.js";
 import { scrubbed } from "../options/hiding.js";
-import type { TableRecord } from "../records.js";
-import type { Target } from "../rows/draft.js";
-import { type Copy, covers, type Predecessor } from "../rows/swap.js";
-import { draftOf, type Runtime, saveState, targetOf } from "../runtime.js";
+import { leafFolder, type MirroredColumn, stagingFolder } from "../options/layout.js";
 import { leafOf } from "../schema/assessment.js";
 import { lakeSchemaOf } from "../schema/evolution.js";
-import { removeFolder } from "../session/spools.js";
+import type { TableRecord } from "../state/records.js";
+import { draftOf, type Runtime, saveState, targetOf } from "../state/runtime.js";
+import { removeFolder } from "../state/spools.js";
+import { type CopiedFiles, type LeafRead, mergeCopies } from "../workers/copy-tasks.js";
 import {
   canResume,
   copyPrefix,
@@ -38,7 +39,6 @@ import {
   rangeRows,
   type StartedCopy,
 } from "./copy-plan.js";
-import { type CopiedFiles, type LeafRead, mergeCopies } from "./copy-tasks.js";
 import { ProgressMeter } from "./progress-meter.js";
 import { awaitReplica, awaitStream, checkMirrorable, openReplica, whileFrozen } from "./source-access.js";
 

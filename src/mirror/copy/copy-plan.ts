@@ -1,20 +1,23 @@
 import { isDeepStrictEqual } from "node:util";
 import type { StateChange } from "../../catalog/index.js";
+import { StateKind } from "../../catalog/index.js";
 import type { PartitionSpec } from "../../format/index.js";
+import { shape as stored } from "../../format/index.js";
 import type { Leaf, LeafSize, Shape, SourceSnapshot } from "../../postgres/index.js";
 import type { ColumnTally } from "../../system-tables/index.js";
 import { decodeDataFile, type EncodedDataFile, encodeDataFile } from "../../writer/index.js";
-import type { MirroredColumn } from "../layout.js";
+import type { Draft, Target } from "../apply/draft.js";
+import { type Copy, covers } from "../apply/swap.js";
 import type { ColumnExtent } from "../model/extents.js";
 import type { Need } from "../model/table-state.js";
-import type { MirrorState } from "../records.js";
-import type { Draft, Target } from "../rows/draft.js";
-import { type Copy, covers } from "../rows/swap.js";
+import type { MirroredColumn } from "../options/layout.js";
 import { wasRespelled } from "../schema/assessment.js";
 import { evolve, mirroredColumns, type PlannedField } from "../schema/evolution.js";
 import { plannedSpec } from "../schema/partitioning.js";
 import { schemaForCopy } from "../schema/succession.js";
-import type { CopiedFiles } from "./copy-tasks.js";
+import type { MirrorState } from "../state/store.js";
+import { outlined } from "../state/store.js";
+import type { CopiedFiles } from "../workers/copy-tasks.js";
 
 /** A range becomes a data file or a few, and is what a kill can cost. */
 const SMALLEST_RANGE_BYTES = 16 * 1024 * 1024;
@@ -130,6 +133,13 @@ export function canResume(plan: CopyPlan, shape: Shape, fields: FieldPlan, publi
   );
 }
 
+const { listOf, natural, object, text } = stored;
+const PLAN = new StateKind(
+  2,
+  outlined<CopyPlan>(object({ id: text, snapshot: text, ranges: listOf(object({ leaf: natural })) })),
+);
+const RANGE = new StateKind(2, outlined<StoredRange>(object({ rows: natural, tallies: listOf(object({})) })));
+
 export function copyPrefix(oid: number): string {
   return `copy/${oid}/`;
 }
@@ -145,18 +155,21 @@ export function rangeRows(state: MirrorState, { plan, done }: StartedCopy, index
     misfits,
   };
   const prefix = copyPrefix(plan.shape.oid);
-  return [state.change(`${prefix}plan`, plan), state.change(`${prefix}range/${plan.id}/${index}`, range)];
+  return [
+    PLAN.change(state.keyOf(`${prefix}plan`), plan),
+    RANGE.change(state.keyOf(`${prefix}range/${plan.id}/${index}`), range),
+  ];
 }
 
 export async function loadCopies(state: MirrorState): Promise<Map<number, StartedCopy>> {
-  const rows = await state.list<CopyPlan | StoredRange>("copy/");
   const copies = new Map<number, StartedCopy>();
   // A table's plan sorts before its ranges.
-  for (const { key, value } of rows) {
-    const [, oid, , planId, index] = key.split("/");
+  for (const row of await state.rows("copy/")) {
+    const [oid, kind, planId, index] = row.key.slice(state.keyOf("copy/").length).split("/");
     const copy = copies.get(Number(oid));
-    if ("ranges" in value) copies.set(Number(oid), { plan: value, done: new Map() });
+    if (kind === "plan") copies.set(Number(oid), { plan: PLAN.parse(row), done: new Map() });
     else if (copy && copy.plan.id === planId) {
+      const value = RANGE.parse(row);
       if (!value.misfits && value.tallies.some(({ rounded, rejected }) => rounded + rejected > 0)) continue;
       const values = { tallies: value.tallies, rejects: value.rejects.map(decodeDataFile) };
       copy.done.set(Number(index), {

@@ -1,4 +1,4 @@
-import type { CopyProgress } from "../api.js";
+import type { CopyProgress } from "../model/api.js";
 import type { StartedCopy } from "./copy-plan.js";
 
 /** Estimates how far a copy is. Finished ranges tell how many rows the others have; before that, statistics do. */

@@ -1,13 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import { backoffMs, childController, type Problem, problemOf, sleep } from "../../base/index.js";
 import { sourceName } from "../../postgres/index.js";
+import { sizeOf } from "../apply/change-log.js";
+import type { Draft } from "../apply/draft.js";
+import type { Copy } from "../apply/swap.js";
 import { policyFor } from "../model/error-policy.js";
 import type { Need, Refresh } from "../model/table-state.js";
-import type { TableRecord } from "../records.js";
-import { sizeOf } from "../rows/change-log.js";
-import type { Draft } from "../rows/draft.js";
-import type { Copy } from "../rows/swap.js";
-import { draftOf, type Runtime, targetOf } from "../runtime.js";
+import type { TableRecord } from "../state/records.js";
+import { draftOf, type Runtime, targetOf } from "../state/runtime.js";
 import { Copier } from "./copier.js";
 import { planFields, type StartedCopy } from "./copy-plan.js";
 import { awaitStream } from "./source-access.js";

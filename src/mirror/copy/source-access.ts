@@ -11,12 +11,12 @@ import {
   sendMarker,
   sourceName,
 } from "../../postgres/index.js";
-import { mappedColumns } from "../layout.js";
-import { optionsFor } from "../options/hiding.js";
-import { hiddenKeyColumn, WHY_KEYS_STAY } from "../options/option-binding.js";
+import { hiddenKeyColumn, optionsFor } from "../options/hiding.js";
+import { isLakeColumn } from "../options/lake-columns.js";
+import { mappedColumns } from "../options/layout.js";
+import { WHY_KEYS_STAY } from "../options/option-binding.js";
 import type { TableOptions } from "../options/options.js";
-import { isLakeColumn } from "../rows/lake-columns.js";
-import type { Runtime } from "../runtime.js";
+import type { Runtime } from "../state/runtime.js";
 
 const REPLICA_POLL_MS = 100;
 

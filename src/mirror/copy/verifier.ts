@@ -10,14 +10,12 @@ import {
 import type { StoredTable } from "../../catalog/index.js";
 import { asMigrationConflict, describeTables, sourceName, waitForWriters } from "../../postgres/index.js";
 import { EMPTY_REPORT } from "../../system-tables/index.js";
-import type { Verification } from "../api.js";
-import type { Answer, Request } from "../control/requests.js";
+import type { Entry } from "../apply/change-log.js";
+import type { Verification } from "../model/api.js";
 import { runningRefresh } from "../model/table-state.js";
 import { scrubbed } from "../options/hiding.js";
-import type { TableRecord } from "../records.js";
-import type { Entry } from "../rows/change-log.js";
-import { draftOf, type Runtime, saveState, targetOf } from "../runtime.js";
-import type { Routed } from "../session/routing.js";
+import type { Answer, MirrorRequest, RequestKey, TableRecord } from "../state/records.js";
+import { draftOf, type Runtime, saveState, targetOf } from "../state/runtime.js";
 import { planFields } from "./copy-plan.js";
 import { awaitStream, whileFrozen } from "./source-access.js";
 
@@ -46,14 +44,14 @@ export class Verifier {
     return this.running.size > 0;
   }
 
-  serve(key: string, request: Request): void {
+  serve(key: RequestKey, request: MirrorRequest): void {
     if (this.running.has(key)) return;
     const { state, wake, fail } = this.runtime;
     const served = this.answer(key, request)
       .then((answer) =>
         saveState(this.runtime, [
           state.change(key, undefined),
-          state.change(key.replace("request/", "answer/"), answer),
+          state.change(`answer/${key.slice("request/".length)}`, answer),
         ]),
       )
       .catch(fail)
@@ -76,7 +74,7 @@ export class Verifier {
     }
   }
 
-  feed(entries: Routed["entries"]): void {
+  feed(entries: ReadonlyMap<number, readonly Entry[]>): void {
     for (const tap of this.taps) for (const entry of entries.get(tap.record.oid) ?? []) tap.entries.push(entry);
   }
 
@@ -84,7 +82,7 @@ export class Verifier {
     await Promise.all(this.running.values());
   }
 
-  private async answer(key: string, request: Request): Promise<Answer | undefined> {
+  private async answer(key: RequestKey, request: MirrorRequest): Promise<Answer | undefined> {
     const { records, config, signal, state } = this.runtime;
     const when = (error: unknown): boolean => isLakeError(error, "conflict");
     try {
@@ -94,7 +92,7 @@ export class Verifier {
         return retry({ attempts: ATTEMPTS, when, signal }, () => this.verify(oid));
       });
       return (
-        (await state.read<Request>(key)) && {
+        (await state.read(key)) && {
           verifications: results.flat().sort((a, b) => a.table.localeCompare(b.table)),
         }
       );

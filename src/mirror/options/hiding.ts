@@ -150,3 +150,12 @@ export function scrubbed(shape: Shape, options: TableOptions, maskKey: string | 
     ),
   };
 }
+
+/** A column that identifies rows, but whose values would not reach the lake in a form that tells them apart. */
+export function hiddenKeyColumn(shape: Shape, options: TableOptions): SourceColumn | undefined {
+  const isHidden = (column: SourceColumn): boolean =>
+    isExcluded(shape, column, options) || maskOf(shape, column, options) === "redact";
+  return shape.columns.find(
+    (column) => shape.leaves.some(({ key }) => key?.includes(column.attnum)) && isHidden(column),
+  );
+}

@@ -150,9 +150,6 @@ export function traceLineage(relations: readonly SourceTable[], terms: LineageTe
   return { lineage: [...terms.known.filter(isAwaited), ...lineage], lookalikes: tracer.lookalikes };
 }
 
-/** The state row that keeps a mirror's lineage while it has no source: after a teardown, or on its way to a restored one. */
-export const FORMER_LINEAGE = "former/lineage";
-
 /** In another database the oids mean nothing, so each table is taken to be the one of its name. */
 export function byName(former: readonly Lineage[], tables: readonly SourceTable[]): Lineage[] {
   const oids = new Map(tables.map((table) => [sourceName(table), table.oid]));

@@ -9,9 +9,9 @@ import {
   type SourceColumn,
   sourceName,
 } from "../../postgres/index.js";
-import type { MirrorConfig, TableRule } from "../api.js";
-import { inKey, mappedColumns } from "../layout.js";
-import { coverColumns, isExcluded, maskOf } from "./hiding.js";
+import type { MirrorConfig, TableRule } from "../model/api.js";
+import { coverColumns, hiddenKeyColumn } from "./hiding.js";
+import { inKey, mappedColumns } from "./layout.js";
 import { kindOf } from "./likeness.js";
 import type { Alias } from "./lineage.js";
 import { type ColumnChoice, chosenColumn, type HidingChoice, masked, type TableOptions } from "./options.js";
@@ -19,15 +19,6 @@ import type { TableChooser } from "./rules.js";
 
 function mistake(rule: TableRule, message: string, fix?: string): LakeError {
   return new LakeError("usage", `${rule.place}: ${message}`, { fix });
-}
-
-/** A column that identifies rows, but whose values would not reach the lake in a form that tells them apart. */
-export function hiddenKeyColumn(shape: Shape, options: TableOptions): SourceColumn | undefined {
-  const isHidden = (column: SourceColumn): boolean =>
-    isExcluded(shape, column, options) || maskOf(shape, column, options) === "redact";
-  return shape.columns.find(
-    (column) => shape.leaves.some(({ key }) => key?.includes(column.attnum)) && isHidden(column),
-  );
 }
 
 export const WHY_KEYS_STAY =

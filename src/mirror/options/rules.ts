@@ -9,11 +9,18 @@ import {
 } from "../../base/index.js";
 import { SYSTEM_NAMESPACE } from "../../catalog/index.js";
 import { type Shape, type SourceName, sourceName } from "../../postgres/index.js";
-import type { TableRule } from "../api.js";
-import type { NameBinding } from "../records.js";
+import type { TableRule } from "../model/api.js";
 import type { Outline } from "./likeness.js";
 import type { Alias, Lineage, OwnEntries, Traced } from "./lineage.js";
 import { chosenColumn } from "./options.js";
+
+/** What a name in `tables:` was first seen to mean. */
+export interface NameBinding {
+  readonly from: string;
+  readonly oid: number;
+  readonly column?: string;
+  readonly attnum?: number;
+}
 
 const STAR: Pieces = ["", ""];
 

@@ -1,12 +1,18 @@
 import { isDeepStrictEqual } from "node:util";
 import { holds, keepsValues, type Leaf, type Shape, sourceName } from "../../postgres/index.js";
-import { mappedColumns } from "../layout.js";
 import type { ColumnExtent } from "../model/extents.js";
 import type { Need } from "../model/table-state.js";
-import { hiddenKeyColumn } from "../options/option-binding.js";
+import { hiddenKeyColumn } from "../options/hiding.js";
+import { isLakeColumn } from "../options/lake-columns.js";
+import { mappedColumns } from "../options/layout.js";
 import type { TableOptions } from "../options/options.js";
-import type { Announcement } from "../rows/change-log.js";
-import { isLakeColumn } from "../rows/lake-columns.js";
+
+/** What the trigger says of a statement beyond the table's new shape. */
+export interface Announcement {
+  /** Partitions that it created, and that are therefore empty. */
+  readonly created: readonly number[];
+  readonly rewrite?: "plain" | "computed" | undefined;
+}
 
 export interface AssessmentTerms {
   readonly publication: string;

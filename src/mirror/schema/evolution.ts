@@ -1,10 +1,10 @@
 import type { MirrorBinding, StoredTable, Successor } from "../../catalog/index.js";
 import { currentSchema, type Field, isList, type Type } from "../../format/index.js";
 import { holds, type Shape } from "../../postgres/index.js";
-import { type MappedColumn, type MirroredColumn, mappedColumns } from "../layout.js";
 import type { ColumnExtent } from "../model/extents.js";
+import { isLakeColumn } from "../options/lake-columns.js";
+import { type MappedColumn, type MirroredColumn, mappedColumns } from "../options/layout.js";
 import type { TableOptions } from "../options/options.js";
-import { isLakeColumn } from "../rows/lake-columns.js";
 
 export type BoundColumn = MirrorBinding["columns"][number];
 

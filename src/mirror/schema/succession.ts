@@ -1,9 +1,9 @@
 import { type Field, withFreshIds } from "../../format/index.js";
 import { holds, type Shape, type SourceColumn } from "../../postgres/index.js";
-import { inKey, mappedColumns } from "../layout.js";
 import { type ColumnExtent, mergeExtents } from "../model/extents.js";
+import { isLakeColumn, lakeColumns } from "../options/lake-columns.js";
+import { inKey, mappedColumns } from "../options/layout.js";
 import type { TableOptions } from "../options/options.js";
-import { isLakeColumn, lakeColumns } from "../rows/lake-columns.js";
 import type { BoundColumn, EvolutionTerms, LakeSchema } from "./evolution.js";
 
 /** For a table whose binding is not on record. It differs from every mask, so the values are not masked twice. */

@@ -1,0 +1,55 @@
+import { take, valueAt, widen } from "../../columns/index.js";
+import { asDecimal, type Field, MICROS_PER_DAY, type Scalar, scalarToJson } from "../../format/index.js";
+import { onlyElement, type Shape } from "../../postgres/index.js";
+import type { ValueLog } from "../../system-tables/index.js";
+import type { TableEdit } from "../../writer/index.js";
+import type { MirroredColumn } from "../options/layout.js";
+import { leafOf } from "../schema/assessment.js";
+import { decodeConstant, requireFit } from "./cells.js";
+import { extendFiles, type Rewrite } from "./file-rewrites.js";
+
+/** The years 1 to 9999, which is as far as every engine reads a date in JSON. */
+const [FIRST_DAY, LAST_DAY] = [-719_162, 2_932_896];
+
+/** The text of what a leaf's older rows show for a column, if not NULL. One that has departed goes by the others. */
+export function missingValue(shape: Shape, leaf: number, attnum: number): Buffer | undefined {
+  const holder = leafOf(shape, leaf) ?? shape.leaves.find(({ missing }) => missing?.[attnum] !== undefined);
+  const array = holder?.missing?.[attnum];
+  return array === undefined ? undefined : onlyElement(array);
+}
+
+/** Format 3's `initial-default` for a new column, if all these leaves show one value and every engine can read it so. */
+export function initialDefault(
+  column: MirroredColumn,
+  shape: Shape,
+  leaves: readonly number[],
+): Field["initial-default"] {
+  const [text, ...others] = leaves.map((leaf) => missingValue(shape, leaf, column.source.attnum));
+  const { type } = column.field;
+  if (!text || others.some((other) => !other?.equals(text)) || typeof type !== "string") return undefined;
+  const decoded = decodeConstant(column, text);
+  if (decoded.rounded + decoded.clamped + decoded.rejects.length > 0) return undefined;
+  const value = valueAt(widen(decoded.column, type), 0) as Scalar;
+  const days =
+    type === "date" ? Number(value) : type.startsWith("timestamp") ? Number((value as bigint) / MICROS_PER_DAY) : 0;
+  const isPlain = /^(boolean|int|long|float|double|date|timestamp|timestamptz|string)$/.test(type) || asDecimal(type);
+  const isOdd = typeof value === "number" && (!Number.isFinite(value) || Object.is(value, -0));
+  return isPlain && !isOdd && days > FIRST_DAY && days <= LAST_DAY ? scalarToJson(type, value) : undefined;
+}
+
+/** Writes the constants that Postgres shows for some columns, given as their text, into rows that are older. */
+export async function fillDefaults(
+  edit: TableEdit,
+  rewrite: Rewrite,
+  defaults: readonly (MirroredColumn & { readonly text: Buffer | undefined })[],
+  log: ValueLog,
+): Promise<void> {
+  const decoded = defaults.map((column) => decodeConstant(column, column.text));
+  requireFit(defaults, decoded);
+  await log.note(defaults, decoded);
+  const fields = defaults.map(({ field }) => field);
+  await extendFiles(edit, rewrite, async ({ length }) => {
+    const columns = decoded.map(({ column }, at) => widen(take(column, new Int32Array(length)), fields[at]!.type));
+    return { fields, columns, length };
+  });
+}

@@ -1,0 +1,395 @@
+import { isLakeError } from "../../base/index.js";
+import { defaultSpec, typeName } from "../../format/index.js";
+import {
+  asMigrationConflict,
+  type ConnectionPool,
+  type Shape,
+  type SourceSnapshot,
+  seenBy,
+} from "../../postgres/index.js";
+import { mergeReports, ValueLog } from "../../system-tables/index.js";
+import { type LiveFile, TableEdit, type TableIO } from "../../writer/index.js";
+import type { Need } from "../model/table-state.js";
+import { isLakeColumn } from "../options/lake-columns.js";
+import { leafFolder, leafOfFile, type MirroredColumn } from "../options/layout.js";
+import { type Announcement, assess, isWatched, leafOf } from "../schema/assessment.js";
+import { evolve, mirroredColumns, unfedFields } from "../schema/evolution.js";
+import { changesBetween, creation } from "../schema/schema-changes.js";
+import { type Entry, type Reshaping, type Rows, selectRows, type TransactionFilter } from "./change-log.js";
+import type { AskSource } from "./conversion.js";
+import { fillDefaults, initialDefault, missingValue } from "./defaults.js";
+import { type Draft, finishDraft, inexactColumns, type TableUpdates, type Target } from "./draft.js";
+import { fieldsHeldBy } from "./file-rewrites.js";
+import { dropInRanges } from "./kept-rows.js";
+import { Obstacle } from "./obstacle.js";
+import { Replacement } from "./replacement.js";
+import { RowApplier, unlessCopyGoesAround } from "./row-applier.js";
+import { bindBetween, bindExactly, type RowBinding } from "./row-binding.js";
+import { Screen } from "./screening.js";
+import { type Copy, covers } from "./swap.js";
+import { buryRows, deletedColumn } from "./tombstones.js";
+
+/** Past this, writing a default into old files would hold up the commit of all tables, so it is done beside the stream. */
+const QUICK_FILL_BYTES = 16 * 1024 * 1024;
+const FOUND = 0;
+
+export interface ReplayInput {
+  readonly target: Target;
+  readonly draft: Draft;
+  readonly entries: readonly Entry[];
+  /** The draft already has the transactions that this snapshot sees. */
+  readonly applied?: SourceSnapshot | undefined;
+  /** Replays only up to the copy's snapshot, and swaps the copy in. */
+  readonly copy?: Copy | undefined;
+  /** With a copy: the table may have changed unannounced from the first entry on. */
+  readonly doubtful?: boolean | undefined;
+  /** Also works out the updates for a commit at this position. Other tables are waiting for it. */
+  readonly commitAt?: string | undefined;
+}
+
+export type ReplayResult =
+  { readonly obstacle: Need } | { readonly draft: Draft; readonly updates?: TableUpdates | undefined };
+
+/** Takes a draft through a table's changes in their order, so that each row meets the schema it was written with. */
+class Replay {
+  private readonly io: TableIO;
+  private readonly input: ReplayInput;
+  private readonly edit: TableEdit;
+  private readonly log: ValueLog;
+  private readonly screen: Screen;
+  private readonly ask: AskSource;
+  private readonly replacement: Replacement | undefined;
+  private readonly nulled: Set<number>;
+  private readonly inexact: Set<number>;
+  private readonly wanted: TransactionFilter | undefined;
+  private readonly entries: readonly Entry[];
+  private draft: Draft;
+  private applier: RowApplier;
+  /** While set, the draft has been given the next shape ahead of time, and rows lie anywhere between the two. */
+  private doubted: Shape | undefined;
+
+  constructor(io: TableIO, input: ReplayInput, edit: TableEdit, log: ValueLog, screen: Screen, ask: AskSource) {
+    this.ask = ask;
+    this.screen = screen;
+    this.io = io;
+    this.input = input;
+    this.edit = edit;
+    this.log = log;
+    this.draft = input.draft;
+    this.nulled = new Set(input.draft.nulled);
+    const copied = input.copy ? inexactColumns(input.copy.shape, input.copy.values.tallies) : [];
+    this.inexact = new Set([...input.draft.inexact, ...copied]);
+    const [applied, seen] = [input.applied, input.copy?.snapshot].map((snapshot) =>
+      snapshot ? seenBy(snapshot) : undefined,
+    );
+    this.wanted = applied || seen ? (xid) => !applied?.(xid) && (seen?.(xid) ?? true) : undefined;
+    const { copy, target, draft } = input;
+    this.entries = copy?.first
+      ? []
+      : input.entries.filter((entry) => entry.kind === "rows" || (this.wanted?.(entry.xid) ?? true));
+    const terms = { io, edit, target, log, ask, maskKey: target.maskKey };
+    this.replacement = copy && new Replacement(copy, draft, this.entries, terms);
+    this.applier = this.newApplier();
+  }
+
+  async run(signal: AbortSignal): Promise<Draft> {
+    const { copy, doubtful } = this.input;
+    const { replacement } = this;
+    const entries = [...this.entries];
+    if (copy && replacement) {
+      await this.begin(copy, replacement);
+      entries.push({ kind: "shape", xid: FOUND, atMs: copy.takenAtMs, shape: copy.shape, created: [] });
+      if (doubtful || !isWatched(this.draft.shape)) await this.doubt(entries, 0);
+    }
+    for (const [index, entry] of entries.entries()) {
+      signal.throwIfAborted();
+      if (entry.kind === "rows") await this.addRows(entry, () => this.doubt(entries, index));
+      else if (entry.kind === "truncate") await this.truncate(entry.leaf);
+      else if (entry.kind === "unreadable") {
+        if (this.hasLeaf(entry.leaf) && !this.isCopied(entry.leaf))
+          throw new Obstacle({ leaves: "all", reason: "it was given text that has no UTF-8 form" });
+      } else if (entry.kind === "doubt") await this.doubt(entries, index);
+      else if (entry.kind === "gone") await this.depart(entry.oid, entry);
+      else if (this.doubted) this.doubted = undefined;
+      else
+        await this.reshape(
+          entry,
+          entry.xid !== FOUND && entry.shape.triggerStamp === this.draft.shape.triggerStamp ? entry : undefined,
+        );
+    }
+    await this.applier.flush();
+    if (copy && replacement) await this.swap(copy, replacement);
+    return {
+      ...this.draft,
+      nulled: [...this.nulled],
+      inexact: [...this.inexact],
+      values: mergeReports([this.draft.values, await this.log.close()]),
+    };
+  }
+
+  private async begin(copy: Copy, replacement: Replacement): Promise<void> {
+    const { first, shape, takenAtMs: atMs, reason: copyReason } = copy;
+    const table = this.input.target.name;
+    const changes = first
+      ? [creation(shape)]
+      : replacement.moves.map(({ from, to }) => ({
+          kind: "change_type",
+          column: to.source.name,
+          from: typeName(from.type),
+          to: typeName(to.field.type),
+        }));
+    this.draft = {
+      ...this.draft,
+      ...(first && { shape }),
+      schema: replacement.schema,
+      changes: [...this.draft.changes, ...changes.map((change) => ({ atMs, table, change, copyReason }))],
+    };
+    // The spooled rows are to meet old ones that have the copy's types already.
+    if (replacement.followsChanges) {
+      this.evolveTo(this.draft.shape);
+      await replacement.retype(this.draft);
+    }
+    this.applier = this.newApplier();
+  }
+
+  private async swap(copy: Copy, replacement: Replacement): Promise<void> {
+    await replacement.repair(this.draft);
+    const hasRows = copy.leaves === "all" || copy.leaves.length > 0;
+    if (hasRows) {
+      const { draft } = this;
+      const losses = await replacement.swap(draft, this.input.entries);
+      await this.dropInRanges(copy.shape.leaves.filter(({ oid }) => covers(copy, oid)));
+      const values = mergeReports([draft.values, copy.values]);
+      this.draft = { ...draft, warnings: [...draft.warnings, ...losses], cause: "copy", values };
+    }
+    this.draft = { ...this.draft, schema: await replacement.inherit(this.draft) };
+    if (hasRows || copy.predecessor) for (const { id } of this.draft.schema.fields) this.nulled.add(id);
+  }
+
+  private get columns(): MirroredColumn[] {
+    const { schema, shape } = this.draft;
+    const columns = mirroredColumns(schema, shape, this.input.target.options);
+    return columns.filter((column) => this.replacement?.takesSpooled(column) ?? true);
+  }
+
+  private dropInRanges(leaves: Shape["leaves"]): Promise<void> {
+    const { schema, shape } = this.draft;
+    return dropInRanges(this.ask, this.edit, shape, mirroredColumns(schema, shape, this.input.target.options), leaves);
+  }
+
+  private isCopied(leaf: number): boolean {
+    return this.input.copy !== undefined && covers(this.input.copy, leaf);
+  }
+
+  private filesOf(leaf: number): (live: LiveFile) => boolean {
+    return ({ file }) => leafOfFile(this.draft.shape, file.path) === leaf;
+  }
+
+  private hasLeaf(leaf: number): boolean {
+    const departing = this.doubted && this.input.target.droppedPartitions === "keep" && leafOf(this.doubted, leaf);
+    return Boolean(leafOf(this.draft.shape, leaf) ?? departing) && (this.replacement?.follows(leaf) ?? true);
+  }
+
+  private async addRows(entry: Rows, doubt: () => Promise<void>): Promise<void> {
+    const { relation } = entry;
+    if (!this.hasLeaf(relation.oid)) return;
+    const rows = await selectRows(this.io.storage, entry, this.wanted);
+    if (rows.count === 0) return;
+    const isCopied = this.isCopied(relation.oid);
+    if (!isCopied && !this.doubted && !bindExactly(relation, this.draft.shape)) await doubt();
+    const screening = this.screened(rows);
+    const ready = await (isCopied ? screening.catch(unlessCopyGoesAround) : screening);
+    if (ready) await this.applier.add(relation.oid, ready.binding, ready.frames, ready.count);
+  }
+
+  private async screened(
+    rows: Rows & { readonly frames: Uint8Array },
+  ): Promise<{ binding: RowBinding; frames: Uint8Array; count: number } | undefined> {
+    const { relation } = rows;
+    const binding = this.doubted
+      ? bindBetween(relation, this.doubted, this.draft.shape)
+      : bindExactly(relation, this.draft.shape);
+    if (!binding || rows.withheld)
+      throw new Obstacle({ leaves: "all", reason: "the stream does not tell which columns its rows had" });
+    if (!this.hasLeaf(relation.oid)) return undefined;
+    const { frames, count } = await this.screen.rows(rows, binding, this.draft.shape);
+    return count > 0 ? { binding, frames, count } : undefined;
+  }
+
+  private async truncate(leaf: number): Promise<void> {
+    if (!this.hasLeaf(leaf)) return;
+    const { edit, columns } = this;
+    const { shape, schema, retained } = this.draft;
+    if (deletedColumn(columns)) await this.applier.flush();
+    this.applier.forget(leaf);
+    const files = edit.removeFiles(this.filesOf(leaf));
+    if (files.length === 0) return;
+    this.draft = { ...this.draft, cause: this.draft.cause ?? "truncate" };
+    if (!deletedColumn(columns)) return;
+    const fields = [...schema.fields, ...(await fieldsHeldBy(edit, files, retained))];
+    await buryRows(edit, { files, folder: leafFolder(shape, leaf), columns, fields, lost: "all" });
+  }
+
+  private async doubt(entries: readonly Entry[], from: number): Promise<void> {
+    if (this.doubted) return;
+    const next = entries.slice(from).find((entry) => entry.kind === "shape");
+    if (!next) throw new Obstacle({ leaves: [], reason: "it changed unannounced" });
+    const { shape } = this.draft;
+    await this.reshape(next, undefined);
+    this.doubted = shape;
+  }
+
+  private async depart(oid: number, when: Pick<Reshaping, "xid" | "atMs">): Promise<void> {
+    const { shape } = this.draft;
+    if (oid === shape.oid || this.doubted || !leafOf(shape, oid)) return;
+    await this.reshape(
+      { ...when, shape: { ...shape, leaves: shape.leaves.filter((leaf) => leaf.oid !== oid) } },
+      { created: [] },
+    );
+  }
+
+  private async reshape(
+    { xid, atMs, shape }: Pick<Reshaping, "xid" | "atMs" | "shape">,
+    announced: Announcement | undefined,
+  ): Promise<void> {
+    const { target, copy } = this.input;
+    const need = assess(this.draft.shape, shape, announced, { ...target, extents: this.draft.schema.extents });
+    if (
+      need &&
+      copy?.leaves !== "all" &&
+      (need.leaves === "all" || !need.leaves.every((leaf) => this.isCopied(leaf)))
+    ) {
+      throw new Obstacle(need);
+    }
+    const before = this.draft;
+    const changes = changesBetween(before.shape, shape);
+    if (need && changes.length === 0) changes.push({ kind: "rewrite_rows" });
+    const copyReason = need?.reason ?? (copy?.leaves === "all" && !announced ? copy.reason : undefined);
+    const startsStep = before.reshapedBy !== undefined && before.reshapedBy !== xid && !copy?.first;
+    this.evolveTo(shape);
+    this.draft = {
+      ...this.draft,
+      steps: startsStep ? [...before.steps, before.schema.fields] : before.steps,
+      reshapedBy: xid,
+      changes: [...before.changes, ...changes.map((change) => ({ atMs, table: target.name, change, copyReason }))],
+    };
+    await this.applier.flush();
+    if (target.droppedPartitions === "drop") {
+      for (const { oid } of before.shape.leaves) if (!leafOf(shape, oid)) this.edit.removeFiles(this.filesOf(oid));
+    }
+    await this.fill(before.shape);
+    await this.dropInRanges(shape.leaves.filter(({ oid }) => !leafOf(before.shape, oid) && !this.isCopied(oid)));
+    this.applier = this.newApplier();
+  }
+
+  private evolveTo(shape: Shape): void {
+    const { target, copy } = this.input;
+    const before = this.draft;
+    const { schema, successors, warnings } = evolve(before.schema, shape, { ...target, planned: copy?.planned });
+    const isKept = (id: number): boolean =>
+      schema.fields.some((field) => field.id === id) || successors.some(({ from }) => from === id);
+    const spec = before.spec ?? (target.metadata && defaultSpec(target.metadata));
+    if (!copy && spec?.fields.some((field) => field.transform !== "void" && !isKept(field["source-id"]))) {
+      throw new Obstacle({ leaves: [], reason: "a column that it is partitioned by was dropped" });
+    }
+    this.draft = {
+      ...before,
+      shape,
+      schema,
+      warnings: [...before.warnings, ...warnings],
+      successors: [...before.successors, ...successors],
+      retained: [...before.retained, ...before.schema.fields.filter(({ id }) => !isKept(id))],
+    };
+  }
+
+  /** Gives older rows the constant defaults of the columns added since this shape: as metadata where the format can. */
+  private async fill(before: Shape): Promise<void> {
+    const { target } = this.input;
+    const { shape, retained } = this.draft;
+    const held = new Set(this.edit.files().map(({ file }) => leafOfFile(shape, file.path)));
+    const leaves = [...held].filter((leaf) => this.replacement?.leavesRowsOf(leaf) ?? true);
+    const isNew = ({ source }: MirroredColumn): boolean => source.attnum > before.lastAttnum && !isLakeColumn(source);
+    const columns = this.columns.filter(isNew);
+    const hasDefaults = Math.max(target.formatVersion, target.metadata?.["format-version"] ?? 0) >= 3;
+    const initial = new Map(
+      columns.map((column) => [column.field, hasDefaults ? initialDefault(column, shape, leaves) : undefined]),
+    );
+    const fields = this.draft.schema.fields.map((field) =>
+      initial.get(field) === undefined ? field : { ...field, "initial-default": initial.get(field) },
+    );
+    const schema = { ...this.draft.schema, fields };
+    this.draft = { ...this.draft, schema };
+    const added = columns.filter(({ field }) => initial.get(field) === undefined);
+    let bytes = 0;
+    for (const leaf of leaves) {
+      const defaults = added.map((column) => ({ ...column, text: missingValue(shape, leaf, column.source.attnum) }));
+      if (!defaults.some(({ text }) => text)) continue;
+      const files = this.edit.files().filter(this.filesOf(leaf));
+      bytes += files.reduce((sum, { file }) => sum + file.sizeBytes, 0);
+      if (this.input.commitAt && bytes > QUICK_FILL_BYTES) {
+        throw new Obstacle({ leaves: [], reason: "a new column's default is being written into its files" });
+      }
+      const others = schema.fields.filter((field) => !added.some((column) => column.field === field));
+      const kept = [...others, ...(await fieldsHeldBy(this.edit, files, retained))];
+      await fillDefaults(this.edit, { files, folder: leafFolder(shape, leaf), kept }, defaults, this.log);
+    }
+  }
+
+  private newApplier(): RowApplier {
+    const { edit, log, nulled, inexact, ask, columns } = this;
+    const { shape, schema, retained } = this.draft;
+    const { partial, maskKey, options } = this.input.target;
+    const unfed = unfedFields(schema, columns, retained);
+    const isCopied = (leaf: number): boolean => this.isCopied(leaf);
+    return new RowApplier({
+      edit,
+      shape,
+      columns,
+      unfed,
+      partial,
+      isFiltered: options.where !== undefined,
+      isCopied,
+      ask,
+      maskKey,
+      log,
+      nulled,
+      inexact,
+    });
+  }
+}
+
+export function openEdit(
+  io: TableIO,
+  { location, metadata, formatVersion }: Target,
+  { spec, edit }: Draft,
+): Promise<TableEdit> {
+  return TableEdit.open(io, { location, metadata, formatVersion, spec, saved: edit });
+}
+
+export async function replay(
+  source: ConnectionPool,
+  io: TableIO,
+  given: ReplayInput,
+  signal: AbortSignal,
+): Promise<ReplayResult> {
+  const input = given.copy ? { ...given, draft: { ...given.draft, spec: given.copy.spec } } : given;
+  const { target, commitAt } = input;
+  const edit = await openEdit(io, target, input.draft);
+  const log = new ValueLog(io.storage, target.name, `${target.rejectsLocation}/data`);
+  const ask: AskSource = (question) =>
+    source.use(signal, question).catch((error: unknown) => {
+      if (!isLakeError(asMigrationConflict(error, input.draft.shape), "conflict")) throw error;
+      throw new Obstacle({ leaves: [], reason: "a migration was in the way of a question to the source" });
+    });
+  try {
+    const draft = await new Replay(io, input, edit, log, new Screen(source, target, signal), ask).run(signal);
+    if (commitAt === undefined) return { draft: { ...draft, edit: await edit.save() } };
+    return { draft: { ...draft, edit: undefined }, updates: await finishDraft(draft, edit, target, commitAt) };
+  } catch (error) {
+    await log.abort();
+    // An edit that was resumed shares its files with the draft that it came from, which may yet be committed.
+    if (!input.draft.edit) await edit.discard();
+    if (error instanceof Obstacle) return { obstacle: error.need };
+    throw error;
+  }
+}

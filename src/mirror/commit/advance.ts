@@ -1,0 +1,226 @@
+import { explain } from "../../base/index.js";
+import type { StoredTable } from "../../catalog/index.js";
+import { formatLsn, type Lsn, type Shape } from "../../postgres/index.js";
+import { type ColumnTally, sumTallies } from "../../system-tables/index.js";
+import { type Entry, sizeOf } from "../apply/change-log.js";
+import { type Draft, keepsMoreThanSource } from "../apply/draft.js";
+import type { ReplayInput, ReplayResult } from "../apply/replay.js";
+import type { Outcome, Ready, RefreshJob } from "../copy/refresh-job.js";
+import { policyFor } from "../model/error-policy.js";
+import { isPlaced, NO_LONGER_CHOSEN, refreshOf, UNANNOUNCED } from "../model/table-state.js";
+import type { TableEvent } from "../model/transition.js";
+import { withholds } from "../options/options.js";
+import { isUnaltered, isWatched } from "../schema/assessment.js";
+import type { TableRecord } from "../state/records.js";
+import { destination, lakeName } from "../state/records.js";
+import { draftOf, type Runtime, targetOf } from "../state/runtime.js";
+import type { PendingCommit } from "./pending-commit.js";
+
+/** One table's part of a batch. */
+export interface TableWork {
+  readonly entries: readonly Entry[];
+  /** The table in the source's catalog after the batch was cut, if that was looked up and it still exists. */
+  readonly current: Shape | undefined;
+  /** The job of the table's present refresh, and how it had ended when this commit began. */
+  readonly job: RefreshJob | undefined;
+  readonly outcome: Outcome | undefined;
+}
+
+type Replayed = Exclude<ReplayResult, { obstacle: unknown }>;
+
+/** A column's counts follow it through a rename, and go when it does. */
+function followTallies({ tallies, shape }: TableRecord, next: Shape): ColumnTally[] {
+  return tallies.flatMap((tally) => {
+    const attnum = shape.columns.find(({ name }) => name === tally.column)?.attnum;
+    const column = next.columns.find((each) => each.attnum === attnum)?.name;
+    return column === undefined ? [] : [{ ...tally, column }];
+  });
+}
+
+/** Takes tables to a batch's position where it can, and spools the changes of the others. */
+export class Advancer {
+  private readonly runtime: Runtime;
+  private readonly commit: PendingCommit;
+  private readonly position: Lsn;
+
+  constructor(runtime: Runtime, commit: PendingCommit, position: Lsn) {
+    this.runtime = runtime;
+    this.commit = commit;
+    this.position = position;
+  }
+
+  async advance(record: TableRecord, work: TableWork): Promise<void> {
+    const { outcome, job } = work;
+    if (record.state.kind === "streaming") return this.stream(record, work);
+    if (!job || !outcome || outcome.kind === "gone") return this.spool(record, work);
+    if (outcome.kind === "ready") return this.swap(record, job, outcome, work);
+    const { problem, retryAtMs } = outcome;
+    return this.after({ kind: "failed", reason: job.copier.need.reason, problem, retryAtMs }, record, work);
+  }
+
+  /** Applies a departed table's last changes if it can, and hands the lake table over to its users. */
+  async release(record: TableRecord, entries: readonly Entry[]): Promise<void> {
+    const { catalog, state } = this.runtime;
+    const { placement } = record.state;
+    const uuid = placement.kind === "placed" ? record.uuid : placement.replaces;
+    const table = uuid === undefined ? undefined : await catalog.findTableById(uuid);
+    if (!table) return;
+    const last =
+      record.state.kind === "streaming"
+        ? await this.replay(record, table, { draft: draftOf(record, table), entries })
+        : undefined;
+    const replayed = last && "draft" in last ? last : undefined;
+    this.commit.tables.push({
+      requirements: [],
+      updates: [],
+      ...replayed?.updates,
+      name: table.name,
+      uuid,
+      binding: null,
+    });
+    this.commit.state.push(state.change(`former/${table.uuid}`, {}));
+    if (replayed) this.report(replayed.draft);
+  }
+
+  private async stream(known: TableRecord, work: TableWork): Promise<void> {
+    const { slot, catalog } = this.runtime;
+    let [record, entries] = [known, work.entries];
+    if (work.current) {
+      const doubt = entries.findIndex(({ kind }) => kind === "doubt");
+      const announced = entries.slice(0, Math.max(0, doubt)).findLast((entry) => entry.kind === "shape");
+      if (isUnaltered(isWatched(known.shape) ? (announced?.shape ?? known.shape) : known.shape, work.current, slot)) {
+        entries = entries.filter(({ kind }) => kind !== "doubt");
+        if (!isWatched(known.shape)) record = { ...known, shape: work.current };
+      } else if (!isWatched(known.shape)) {
+        return this.after({ kind: "needs-refresh", need: UNANNOUNCED, doubtful: true }, known, work);
+      }
+    }
+    if (entries.length === 0) return;
+    const table = await catalog.findTableById(record.uuid);
+    if (!table) return this.after({ kind: "lake-table-lost" }, record, work);
+    const result = await this.replay(record, table, { draft: draftOf(record, table), entries });
+    if ("obstacle" in result)
+      return this.after({ kind: "needs-refresh", need: result.obstacle }, record, { ...work, entries });
+    this.accept(record, result);
+  }
+
+  private async swap(record: TableRecord, job: RefreshJob, ready: Ready, work: TableWork): Promise<void> {
+    const { runtime, commit } = this;
+    const { copy } = ready;
+    const table = await runtime.catalog.findTableById(record.uuid);
+    if (table?.metadataLocation !== ready.base) {
+      job.redo(ready);
+      return this.spool(record, work);
+    }
+    const { current } = work;
+    const entries = [...runtime.spools.entries(record.oid, ready.pieces), ...work.entries];
+    const capture = ({ triggerStamp, memberships }: Shape): string => `${triggerStamp} ${memberships?.[runtime.slot]}`;
+    const isCurrent = isWatched(copy.shape)
+      ? !current || capture(current) === capture(copy.shape)
+      : current !== undefined && isUnaltered(copy.shape, current, runtime.slot);
+    const caughtUp = isCurrent
+      ? await this.replay(record, table, { draft: ready.ahead, entries, applied: copy.snapshot })
+      : undefined;
+    // Where the spool cannot be followed to its end, the copy still goes in, and a new refresh starts from it.
+    const result =
+      caughtUp && "draft" in caughtUp
+        ? caughtUp
+        : await this.replay(record, table, { draft: ready.settled, entries: [] });
+    if ("obstacle" in result) {
+      const { reason } = result.obstacle;
+      return this.after(
+        { kind: "failed", reason, problem: { cause: `Its copy does not fit: ${reason}.` } },
+        record,
+        work,
+      );
+    }
+    const whole = copy.leaves === "all";
+    if (copy.first) commit.state.push(runtime.state.change(`former/${record.uuid}`, undefined));
+    const accepted = this.accept(whole ? { ...record, tallies: [], warnings: undefined } : record, result);
+    const need = caughtUp && "obstacle" in caughtUp ? caughtUp.obstacle : UNANNOUNCED;
+    const rest = result === caughtUp ? undefined : { need, doubtful: !isCurrent, applied: copy.snapshot };
+    await this.after({ kind: "swapped", name: destination(record), whole, rest }, accepted, work);
+  }
+
+  /** Any job of the table is of no more use after the event. */
+  private after(event: TableEvent, record: TableRecord, work: TableWork): Promise<void> {
+    return this.spool(this.commit.apply(record, event), { ...work, job: undefined });
+  }
+
+  /** Keeps the batch's changes for the table's refresh, if it has one. */
+  private async spool(record: TableRecord, { entries, job }: TableWork): Promise<void> {
+    const refresh = refreshOf(record.state);
+    if (!refresh) return;
+    const leaves = entries.flatMap((entry) => (entry.kind === "shape" ? entry.shape.leaves.map(({ oid }) => oid) : []));
+    this.commit.apply(record, { kind: "partitions-announced", leaves });
+    // A copy that has yet to begin will see these rows for itself, but not what they do to that which only the lake has.
+    const needsRows = refresh.leaves !== "all" || job?.copier.capturing || (await this.keepsMore(record, entries));
+    const kept = needsRows ? entries : entries.filter(({ kind }) => kind !== "rows" && kind !== "unreadable");
+    if (kept.length === 0) return;
+    const { spools, appliers, config, signal } = this.runtime;
+    const { oid, options } = record;
+    const store = async (url: string): Promise<readonly Entry[]> => {
+      if (sizeOf(kept) === 0) return kept;
+      const spooled = withholds(options)
+        ? spools.entries(oid).findLast((entry) => entry.kind === "shape")?.shape
+        : undefined;
+      const known = [spooled, job?.copier.shape, record.shape].filter((shape) => shape !== undefined);
+      return appliers.run(
+        "spool",
+        { url, entries: kept, known, options, maskKey: config.maskKey },
+        { signal, affinity: oid },
+      );
+    };
+    const { piece, row } = await spools.write(oid, this.position, store);
+    this.commit.spooled.set(record.oid, piece);
+    this.commit.state.push(row);
+  }
+
+  private async keepsMore(record: TableRecord, entries: readonly Entry[]): Promise<boolean> {
+    const isHeldBack = record.options.mistake !== undefined || refreshOf(record.state)?.reason === NO_LONGER_CHOSEN;
+    if (!isPlaced(record) || isHeldBack || sizeOf(entries) === 0) return false;
+    const table = await this.runtime.catalog.findTableById(record.uuid);
+    const shapes = entries.flatMap((entry) => (entry.kind === "shape" ? entry.shape : []));
+    return keepsMoreThanSource(draftOf(record, table), targetOf(this.runtime, record, table), shapes.at(-1));
+  }
+
+  private async replay(
+    record: TableRecord,
+    table: StoredTable | undefined,
+    input: Omit<ReplayInput, "target">,
+  ): Promise<ReplayResult> {
+    const { appliers, signal, log } = this.runtime;
+    const target = targetOf(this.runtime, record, table);
+    try {
+      return await appliers.run(
+        "replay",
+        { ...input, target, commitAt: formatLsn(this.position) },
+        { signal, affinity: record.oid },
+      );
+    } catch (error) {
+      if (signal.aborted || policyFor(error).apply === "end-commit") throw error;
+      log.error(
+        { table: target.name, err: error },
+        `The changes of ${target.name} could not be applied. ${explain(error)}`,
+      );
+      return { obstacle: { leaves: "all", reason: `its changes could not be applied (${explain(error)})` } };
+    }
+  }
+
+  private accept(record: TableRecord, { draft, updates }: Replayed): TableRecord {
+    const accepted = {
+      ...record,
+      shape: draft.shape,
+      ...(draft.warnings.length > 0 && { warnings: [...new Set([...(record.warnings ?? []), ...draft.warnings])] }),
+      tallies: sumTallies([...followTallies(record, draft.shape), ...draft.values.tallies]),
+    };
+    if (updates) this.commit.tables.push({ ...updates, name: lakeName(destination(record)), uuid: record.uuid });
+    this.report(draft);
+    return this.commit.set(accepted);
+  }
+
+  private report({ changes, values }: Draft): void {
+    this.commit.changes.push(...changes);
+    for (const file of values.rejects) this.commit.rejects.push(file);
+  }
+}

@@ -1,0 +1,205 @@
+import { isDeepStrictEqual } from "node:util";
+import { invariant } from "../../base/index.js";
+import {
+  type ControlMessage,
+  DELETE,
+  INSERT,
+  type Lsn,
+  MARKER_PREFIX,
+  markOf,
+  NOTICE_PREFIX,
+  type Relation,
+  RowChangeReader,
+  readControlMessage,
+  readMarker,
+  readNotice,
+  type StreamListener,
+  type TransactionMark,
+  UPDATE,
+} from "../../postgres/index.js";
+import type { StreamEntry } from "../apply/change-log.js";
+import type { Reception } from "../model/freshness.js";
+import { BatchBuffer } from "./batch-buffer.js";
+
+/** The first commit also loads the key indexes. It is cut early, so that Postgres decodes the next batch meanwhile. */
+const FIRST_BATCH_SHARE = 1 / 8;
+
+/** Whole transactions, up to a position. */
+export interface Cut {
+  readonly entries: readonly StreamEntry[];
+  readonly position: Lsn;
+  /** The last of them, if there is any. */
+  readonly last: TransactionMark | undefined;
+  /** When the first of them that has a change committed. */
+  readonly oldestAtMs: number | undefined;
+  readonly spillFile: string | undefined;
+}
+
+export interface ReceiverOptions {
+  readonly slot: string;
+  readonly position: Lsn;
+  readonly batchBytes: number;
+  readonly spillFolder: string;
+  /** Something has changed that can make a commit due. */
+  wake(): void;
+  /** The batch is full, or has been taken. */
+  hold(held: boolean): void;
+  /** `lake wait` or another command asks that the tables be held against the source's catalog. */
+  reconcile(): void;
+}
+
+function holdsOnly(
+  isText: (bytes: Buffer) => boolean,
+  relation: Relation,
+  bytes: Buffer,
+  start: number,
+  end: number,
+): boolean {
+  const reader = new RowChangeReader(bytes, relation.columns.length);
+  reader.read(start, end);
+  return [reader.oldCells, reader.newCells].every((cells) =>
+    relation.columns.every(
+      (_, at) => cells[2 * at + 1]! <= 0 || isText(bytes.subarray(cells[2 * at], cells[2 * at]! + cells[2 * at + 1]!)),
+    ),
+  );
+}
+
+/** Gathers the replication stream into batches that end between transactions. */
+export class Receiver implements StreamListener {
+  signingKey: Uint8Array | undefined;
+  position: Lsn;
+  /** The batch is full, or holds a marker. */
+  urgent = false;
+  /** When the batch's first change arrived, and when it committed in the source. */
+  first: { readonly receivedAtMs: number; readonly committedAtMs: number } | undefined;
+  private readonly options: ReceiverOptions;
+  private readonly relations = new Map<number, Relation>();
+  private batch: BatchBuffer;
+  private transaction: Extract<ControlMessage, { kind: "begin" }> | undefined;
+  private batchShare = FIRST_BATCH_SHARE;
+  private replayed = false;
+  private marked = false;
+  private last: TransactionMark | undefined;
+  private cutAt: Lsn;
+  /** For a stream that Postgres does not convert: whether a value's bytes are its UTF-8 form. */
+  private isText: ((bytes: Buffer) => boolean) | undefined;
+  private readonly unreadable = new Set<number>();
+  private deliver: ((cut: Cut) => void) | undefined;
+
+  constructor(options: ReceiverOptions) {
+    this.options = options;
+    [this.position, this.cutAt] = [options.position, options.position];
+    this.batch = this.newBatch();
+  }
+
+  get reception(): Reception {
+    const pendingAtMs = this.first?.committedAtMs ?? this.transaction?.committedAtMs;
+    return { position: this.position, lastAtMs: this.last?.committedAtMs, pendingAtMs };
+  }
+
+  /** Forgets all since the last cut, for a new stream that begins there. Returns that position. */
+  rewind(isText: ((bytes: Buffer) => boolean) | undefined): Lsn {
+    this.batch.discard();
+    this.relations.clear();
+    [this.position, this.transaction, this.isText] = [this.cutAt, undefined, isText];
+    this.clear();
+    if (this.deliver) this.seal();
+    return this.cutAt;
+  }
+
+  /** Takes the batch, as soon as the stream is between transactions. */
+  cut(): Promise<Cut> {
+    return new Promise((resolve) => {
+      this.deliver = resolve;
+      this.options.hold(false);
+      if (!this.transaction) this.seal();
+    });
+  }
+
+  message(bytes: Buffer, start: number, end: number): void {
+    const kind = bytes[start];
+    if (kind === UPDATE || kind === INSERT || kind === DELETE) {
+      const relation = this.relations.get(bytes.readUInt32BE(start + 1));
+      invariant(relation && this.transaction, "a row follows its relation, within a transaction");
+      if (this.replayed) return;
+      const { xid } = this.transaction;
+      if (!this.isText || holdsOnly(this.isText, relation, bytes, start, end))
+        this.batch.addRow(relation, xid, bytes, start, end);
+      else if (!this.unreadable.has(relation.oid)) {
+        this.unreadable.add(relation.oid);
+        this.batch.add({ kind: "unreadable", xid, leaf: relation.oid });
+      }
+      return;
+    }
+    const message = readControlMessage(bytes, start, end);
+    if (message) this.control(message);
+  }
+
+  reached(lsn: Lsn): void {
+    if (this.transaction || lsn <= this.position) return;
+    this.position = lsn;
+    this.options.wake();
+  }
+
+  private control(message: ControlMessage): void {
+    if (message.kind === "begin") {
+      this.transaction = message;
+      this.replayed = message.commitLsn < this.cutAt;
+      this.unreadable.clear();
+    } else if (message.kind === "relation") {
+      // Postgres repeats it after any VACUUM or ANALYZE. An unchanged one need not end the run of rows.
+      const { relation } = message;
+      if (!isDeepStrictEqual(relation, this.relations.get(relation.oid))) this.relations.set(relation.oid, relation);
+    } else if (message.kind === "commit") this.commit(message.endLsn);
+    else if (!this.transaction || this.replayed) return;
+    else if (message.kind === "truncate") {
+      for (const leaf of message.oids) this.batch.add({ kind: "truncate", xid: this.transaction.xid, leaf });
+    } else if (message.prefix === NOTICE_PREFIX) {
+      const { xid, committedAtMs: atMs } = this.transaction;
+      this.batch.add({ kind: "notice", xid, atMs, notice: readNotice(message.content, xid, this.signingKey) });
+    } else if (message.prefix === MARKER_PREFIX) {
+      const marker = readMarker(message.content);
+      if (marker.slot !== this.options.slot) return;
+      if (marker.wants === "reconcile") this.options.reconcile();
+      else this.marked = true;
+    }
+  }
+
+  private commit(endLsn: Lsn): void {
+    invariant(this.transaction, "a commit follows its begin");
+    const { committedAtMs } = this.transaction;
+    if (!this.replayed) this.last = markOf(this.transaction);
+    this.transaction = undefined;
+    if (endLsn > this.position) this.position = endLsn;
+    const full = this.batch.sizeBytes >= this.options.batchBytes * this.batchShare;
+    const started = !this.first && !this.batch.isEmpty;
+    if (started) this.first = { receivedAtMs: Date.now(), committedAtMs };
+    this.urgent ||= full || this.marked;
+    if (this.deliver) this.seal();
+    else if (full) this.options.hold(true);
+    if (started || this.urgent) this.options.wake();
+  }
+
+  private seal(): void {
+    const { batch, position, last, first, deliver } = this;
+    if (!batch.isEmpty) this.batchShare = 1;
+    [this.cutAt, this.deliver] = [position, undefined];
+    this.clear();
+    deliver?.({
+      entries: batch.finish(),
+      position,
+      last,
+      oldestAtMs: first?.committedAtMs,
+      spillFile: batch.spillFile,
+    });
+  }
+
+  private clear(): void {
+    this.batch = this.newBatch();
+    [this.first, this.last, this.urgent, this.marked] = [undefined, undefined, false, false];
+  }
+
+  private newBatch(): BatchBuffer {
+    return new BatchBuffer(this.options.spillFolder, this.options.batchBytes * 1.5);
+  }
+}

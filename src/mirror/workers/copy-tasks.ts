@@ -1,0 +1,101 @@
+import type { TaskControl } from "../../base/index.js";
+import type { PartitionSpec } from "../../format/index.js";
+import { type Cells, type ConnectionPool, type Leaf, type RowChoice, readFrozen } from "../../postgres/index.js";
+import type { Storage } from "../../storage/index.js";
+import { EMPTY_REPORT, mergeReports, ValueLog, type ValueReport } from "../../system-tables/index.js";
+import { type DataFile, DataFileWriter } from "../../writer/index.js";
+import type { Entry } from "../apply/change-log.js";
+import { type SnapshotSpan, touchedKeys } from "../apply/touched-keys.js";
+import { type ColumnExtent, mergeExtents, misfitsIn } from "../model/extents.js";
+import { asOptional, type MirroredColumn } from "../options/layout.js";
+import { sourceRows } from "./source-rows.js";
+
+/** One leaf of a frozen table, and where its rows go. */
+export interface LeafRead {
+  readonly exported: string;
+  readonly table: string;
+  readonly leaf: Leaf;
+  readonly columns: readonly MirroredColumn[];
+  readonly folder: string;
+  readonly rejectsFolder: string;
+  readonly spec: PartitionSpec;
+  readonly maskKey: string | undefined;
+  readonly limits: Pick<RowChoice, "condition" | "bytesPerSecond">;
+}
+
+export interface CopiedFiles {
+  readonly files: readonly DataFile[];
+  readonly values: ValueReport;
+  /** If there are any, the rows have only been measured, and there is no file. */
+  readonly misfits: readonly ColumnExtent[];
+}
+
+export async function copyToFiles(
+  source: ConnectionPool,
+  storage: Storage,
+  read: LeafRead,
+  choice: RowChoice,
+  control: TaskControl,
+): Promise<CopiedFiles> {
+  const { exported, leaf, columns } = read;
+  const fields = columns.map(({ field }) => asOptional(field));
+  const writer = new DataFileWriter(storage, { folder: read.folder, fields, spec: read.spec });
+  const log = new ValueLog(storage, read.table, read.rejectsFolder);
+  let misfits: ColumnExtent[] = [];
+  try {
+    await readFrozen(source, exported, leaf, control.signal, async (db) => {
+      const batches = sourceRows(db, leaf, columns, { ...choice, ...read.limits }, read.maskKey);
+      for await (const { columns: decoded, length, release } of batches) {
+        misfits = mergeExtents(misfits, misfitsIn(columns, decoded));
+        if (misfits.length === 0) {
+          await log.note(columns, decoded, leaf.key);
+          await writer.write({ fields, columns: decoded.map(({ column }) => column), length });
+        }
+        if (!writer.holdsRows) release();
+        control.report(length);
+      }
+    });
+    if (misfits.length === 0) return { files: await writer.close(), values: await log.close(), misfits };
+    await Promise.all([writer.abort(), log.abort()]);
+    return { files: [], values: EMPTY_REPORT, misfits };
+  } catch (error) {
+    await Promise.all([writer.abort(), log.abort()]);
+    throw error;
+  }
+}
+
+function textsOf({ input, places, columnCount, rowCount }: Cells, column: number): string[] {
+  return Array.from({ length: rowCount }, (_, row) => {
+    const at = 2 * (row * columnCount + column);
+    return input.bytes.toString("utf8", places[at], places[at]! + places[at + 1]!);
+  });
+}
+
+export interface TouchedRead extends LeafRead {
+  readonly entries: readonly Entry[];
+  readonly span: SnapshotSpan;
+}
+
+/** Reads the rows that were written while a copy was interrupted, by their keys, as they are at its last snapshot. */
+export async function copyTouchedRows(
+  source: ConnectionPool,
+  storage: Storage,
+  read: TouchedRead,
+  control: TaskControl,
+): Promise<CopiedFiles> {
+  const key = read.columns.filter(({ source: { attnum } }) => read.leaf.key!.includes(attnum));
+  const parts: CopiedFiles[] = [];
+  for await (const cells of touchedKeys(storage, read.entries, read.leaf, read.span)) {
+    const keys = key.map(({ source: column }, at) => ({ column, texts: textsOf(cells, at) }));
+    parts.push(await copyToFiles(source, storage, read, { keys }, control));
+  }
+  return mergeCopies(parts);
+}
+
+export function mergeCopies(parts: readonly CopiedFiles[]): CopiedFiles {
+  return {
+    files: parts.flatMap(({ files }) => files),
+    values: mergeReports(parts.map(({ values }) => values)),
+    misfits: mergeExtents(...parts.map(({ misfits }) => misfits)),
+  };
+}

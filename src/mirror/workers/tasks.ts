@@ -1,0 +1,72 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { join } from "node:path";
+import type { TaskControl } from "../../base/index.js";
+import { ConnectionPool, type RowChoice, type Shape } from "../../postgres/index.js";
+import { openStorage, type StorageConfig } from "../../storage/index.js";
+import { TableIO } from "../../writer/index.js";
+import type { Entry } from "../apply/change-log.js";
+import { type ReplayInput, type ReplayResult, replay } from "../apply/replay.js";
+import { Screen, type ScreenTerms } from "../apply/screening.js";
+import type { Verification } from "../model/api.js";
+import type { Need } from "../model/table-state.js";
+import { type ComparisonInput, compare } from "./comparison.js";
+import { type CopiedFiles, copyToFiles, copyTouchedRows, type LeafRead, type TouchedRead } from "./copy-tasks.js";
+
+export interface WorkerSettings {
+  readonly source: string;
+  readonly storage: StorageConfig;
+  readonly cacheDir: string;
+  /** Exists while the mirror runs, and is emptied when it starts and ends. */
+  readonly scratchDir: string;
+  /** For this thread's caches. */
+  readonly memoryBytes: number;
+}
+
+/** The work of a mirror that touches rows. It runs on worker threads, so that the main one stays free to answer. */
+export type MirrorTasks = {
+  replay(input: ReplayInput, control: TaskControl): Promise<ReplayResult>;
+  spool(
+    input: ScreenTerms & { url: string; entries: readonly Entry[]; known: readonly Shape[] },
+    control: TaskControl,
+  ): Promise<Entry[]>;
+  copyRange(
+    input: LeafRead & RowChoice & { replicaUrl: string | undefined },
+    control: TaskControl,
+  ): Promise<CopiedFiles>;
+  copyTouched(input: TouchedRead, control: TaskControl): Promise<CopiedFiles>;
+  compare(input: ComparisonInput, control: TaskControl): Promise<Verification | { readonly obstacle: Need }>;
+};
+
+export function mirrorTasks({
+  source,
+  storage: config,
+  cacheDir,
+  scratchDir,
+  memoryBytes,
+}: WorkerSettings): MirrorTasks {
+  const storage = openStorage(config);
+  const io = new TableIO({ storage, cacheDir, memoryBytes });
+  const reader = new ConnectionPool(source);
+  const pools = new Map([[source, reader]]);
+  const poolFor = (url = source): ConnectionPool => {
+    const pool = pools.get(url) ?? new ConnectionPool(url);
+    pools.set(url, pool);
+    return pool;
+  };
+  return {
+    replay: (input, { signal }) => replay(reader, io, input, signal),
+    spool: ({ url, entries, known, ...terms }, { signal }) =>
+      new Screen(reader, terms, signal).spool(storage, url, entries, known),
+    copyRange: (input, control) => copyToFiles(poolFor(input.replicaUrl), storage, input, input, control),
+    copyTouched: (input, control) => copyTouchedRows(reader, storage, input, control),
+    async compare(input, control) {
+      // A check of the files must not rest on what was cached about them.
+      const folder = await mkdtemp(join(scratchDir, "verify-"));
+      try {
+        return await compare(reader, new TableIO({ storage, cacheDir: folder, memoryBytes }), input, control);
+      } finally {
+        await rm(folder, { recursive: true, force: true });
+      }
+    },
+  };
+}
