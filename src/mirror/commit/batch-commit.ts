@@ -1,6 +1,6 @@
 import { describeProblem, mapConcurrently, type Problem } from "../../base/index.js";
 import { describeTables, formatLsn, type Lsn, type Shape, sourceName } from "../../postgres/index.js";
-import { appendTo, REJECTS, SCHEMA_CHANGES, schemaChangeRows } from "../../system-tables/index.js";
+import { appendTo, type CommitFacts, REJECTS, SCHEMA_CHANGES, schemaChangeRows } from "../../system-tables/index.js";
 import type { Entry } from "../apply/change-log.js";
 import { copyPrefix } from "../copy/copy-plan.js";
 import type { RefreshJob } from "../copy/refresh-job.js";
@@ -13,7 +13,7 @@ import { sameName } from "../state/records.js";
 import type { MirrorTerms, Runtime } from "../state/runtime.js";
 import { hidingChanges } from "../state/withheld.js";
 import { Advancer } from "./advance.js";
-import { type CommitFacts, logCommits } from "./commit-log.js";
+import { logCommits } from "./commit-log.js";
 import { PendingCommit } from "./pending-commit.js";
 import { placeTables } from "./placement.js";
 import { blameTables } from "./refusals.js";

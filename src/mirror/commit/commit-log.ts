@@ -6,8 +6,6 @@ import type { PendingCommit } from "./pending-commit.js";
 const FLUSH_MS = 30_000;
 const FLUSH_ROWS = 100;
 
-export type { CommitFacts };
-
 export function flushDueInMs(waiting: readonly CommitFacts[]): number {
   return waiting[0] ? waiting[0].atMs + FLUSH_MS - Date.now() : Infinity;
 }

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { StateChange, TableChange, TableName } from "../../catalog/index.js";
 import { type Shape, type SourceName, sourceName } from "../../postgres/index.js";
+import type { CommitFacts } from "../../system-tables/index.js";
 import type { DataFile } from "../../writer/index.js";
 import type { Entry } from "../apply/change-log.js";
 import { isPlaced } from "../model/table-state.js";
@@ -13,7 +14,6 @@ import type { SourceRecord, TableRecord } from "../state/records.js";
 import { lakeName, sameName } from "../state/records.js";
 import type { SpoolPiece } from "../state/spools.js";
 import type { MirrorState } from "../state/store.js";
-import type { CommitFacts } from "./commit-log.js";
 
 /** One attempt at a commit. It leaves the session as it is, so that after a conflict the next can start from scratch. */
 export class PendingCommit {

@@ -1,8 +1,9 @@
 import { rm } from "node:fs/promises";
 import { abortable, type Problem, retry } from "../../base/index.js";
 import { formatLsn, type Lsn, lapsedMembers, type Probe, parseLsn } from "../../postgres/index.js";
+import type { CommitFacts } from "../../system-tables/index.js";
 import { type Batch, behindOf, commitBatch } from "../commit/batch-commit.js";
-import { type CommitFacts, flushDueInMs } from "../commit/commit-log.js";
+import { flushDueInMs } from "../commit/commit-log.js";
 import type { PendingCommit } from "../commit/pending-commit.js";
 import { TablesRefused } from "../commit/refusals.js";
 import { route } from "../commit/routing.js";
