@@ -9,7 +9,7 @@ const layers = [
   ["catalog"],
   ["system-tables", "table-files", "supervisor"],
   ["mirror", "planner", "maintenance", "feeds", "outputs"],
-  ["rest-api"],
+  ["rest-api", "rehearsal"],
   ["lake"],
   ["demo", "library"],
   ["cli"],

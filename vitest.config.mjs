@@ -29,6 +29,14 @@ export default defineConfig({
           hookTimeout: 300_000,
         },
       },
+      {
+        test: {
+          name: "history",
+          include: ["test/rehearsal/history.replay.ts"],
+          globalSetup: ["test/support/setup.ts"],
+          env,
+        },
+      },
     ],
   },
 });

@@ -14,6 +14,7 @@ export {
   displayName,
   MissingError,
   type Namespace,
+  nameKey,
   SYSTEM_NAMESPACE,
   sqlName,
   type TableName,
@@ -35,6 +36,7 @@ export { NAMES_FILE, readJournal } from "./recovery/journal-files.js";
 export { JsonFile } from "./recovery/json-file.js";
 export { retryLeaseName, TURN_LEASE } from "./right-of-way.js";
 export { findBranch, refNames, snapshotsBetween } from "./rules/branches.js";
+export { Draft as TableDraft } from "./rules/draft.js";
 export { isBlank } from "./rules/hiding.js";
 export { projectTable, suffixOf } from "./rules/projection.js";
 export {

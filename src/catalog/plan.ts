@@ -4,7 +4,7 @@ import type { Found } from "./lookup.js";
 import { FILES_AT_ONCE, type MetadataFile } from "./metadata-files.js";
 import type { Projection } from "./model/catalog.js";
 import type { ChangeReport, Commit, TableChange } from "./model/commit.js";
-import { policyOf } from "./model/compatibility.js";
+import { policyOf, tableRenameBreaks } from "./model/compatibility.js";
 import { nextFileLocation } from "./model/file-names.js";
 import { checkName, displayName, MissingError, nameKey, sqlName, type TableName } from "./model/names.js";
 import type { Parts } from "./parts.js";
@@ -66,10 +66,9 @@ function completed({ locations }: Parts, change: TableChange): TableChange {
   };
 }
 
-/** No version keeps a table's old name, so to its readers a rename is as breaking as that of a column. */
 function guardRename({ defaults }: Parts, name: TableName, { properties }: TableMetadata): void {
   const { compatibility, onBreaking } = policyOf(properties, defaults);
-  if (onBreaking === "block" && compatibility !== "none")
+  if (onBreaking === "block" && tableRenameBreaks(compatibility))
     throw refused(
       `Renaming ${displayName(name)} breaks queries that name it, and no version protects them.`,
       `To allow it: ALTER TABLE ${sqlName(name)} SET TBLPROPERTIES ('lake.on-breaking' = 'warn')`,

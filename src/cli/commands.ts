@@ -143,6 +143,18 @@ command(
   () => import("./resync.js"),
 );
 
+command(
+  "rehearse <command...>",
+  "run a migration on a scratch database, and say what it would do to the lake",
+  "lake rehearse --on postgres://localhost/scratch -- npx prisma migrate deploy",
+  () => import("./rehearse.js"),
+)
+  .requiredOption("--on <url>", "the scratch database, which has the schema as it is before the migration")
+  .option("--mirror <name>", "the mirror to judge it for, if there are several")
+  .addOption(
+    new Option("--format <format>", "how the report is printed").choices(["text", "markdown", "json"]).default("text"),
+  );
+
 command("pause <mirror>", "hold a mirror, so that it commits nothing", "lake pause app", () => import("./pause.js"));
 
 command(

@@ -15,8 +15,10 @@ async function fail(error: unknown): Promise<void> {
 process.on("uncaughtException", (error) => void fail(error).finally(() => process.exit()));
 
 try {
-  // SQL that starts with a comment is not an option.
-  await program.parseAsync(process.argv.map((argument) => argument.replace(/^--(?=[^\n]*\n)/, " --")));
+  // SQL that starts with a comment is not an option. After `--` nothing is, and another program may get it.
+  const end = [...process.argv, "--"].indexOf("--");
+  const words = process.argv.map((word, at) => (at < end ? word.replace(/^--(?=[^\n]*\n)/, " --") : word));
+  await program.parseAsync(words);
 } catch (error) {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
   else await fail(error);

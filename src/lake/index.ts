@@ -12,6 +12,7 @@ export { outputStatuses, resumeOutput } from "./outputs.js";
 export { purgeNeighboursOf } from "./purge.js";
 export { backupOf, backupPlace, recoveryOf } from "./recovery.js";
 export { Registration } from "./registration.js";
+export { loadRehearsalConfig } from "./rehearsal-config.js";
 export { reloadProcesses } from "./reload.js";
 export { runMirrors } from "./run.js";
 export { RunningLake } from "./running-lake.js";

@@ -19,6 +19,7 @@ export * from "./probe.js";
 export * from "./publication.js";
 export * from "./replication.js";
 export * from "./row-filter.js";
+export { ScratchDatabase } from "./scratch-database.js";
 export * from "./shape.js";
 export * from "./slot.js";
 export { quoteName } from "./sql-file.js";

@@ -74,6 +74,11 @@ export function filterCondition({ expression, columns }: RowFilter, shape: Shape
   return `(SELECT ${expression} FROM (SELECT ${list.join(", ")}) filtered)`;
 }
 
+/** Throws what a copy would if the filter no longer suits the table's columns. It reads no row. */
+export async function checkFilter(db: Connection, filter: RowFilter, shape: Shape): Promise<void> {
+  await db.query(`SELECT FROM ${quoteName(shape.schema, shape.name)} WHERE ${filterCondition(filter, shape)} LIMIT 0`);
+}
+
 /** Which rows match, given each of the filter's columns as the text of its value in every row. */
 export async function matchingRows(
   db: Connection,

@@ -49,7 +49,7 @@ test("every command in the manual and in --help has only options that exist", ()
   for (const line of [...PAGES.flatMap(commandsOf), ...inHelp]) {
     const [, name, ...words] = line
       .replace(/"[^"]*"/g, "text")
-      .split(/ [#|>&]/)[0]
+      .split(/ ([#|>&]|-- )/)[0]
       .split(/ +/);
     const command = program.commands.find((each) => each.name() === name);
     const known = [program, command].flatMap(({ options }) => options.map(({ long }) => long));

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { TestMirror } from "../support/mirror.js";
 import { startPostgres, type TestPostgres } from "../support/postgres.js";
+import { foreseen, happened, type Judgement, rehearsalOf } from "../support/rehearsal.js";
 import type { SourceTable } from "../support/source-oracle.js";
 import { DDL_CASES, ORDERS } from "./ddl-cases.js";
 
@@ -24,8 +25,9 @@ describe.for([true, false])("with the event trigger: %s", (trigger) => {
   let changes: Awaited<ReturnType<TestMirror["schemaChanges"]>>;
   let tables: SourceTable[];
 
-  async function inSchema(schema: string, statements: string | readonly string[]) {
-    const { ownerSql } = mirror.db;
+  let judgements: { real: Judgement; rehearsed: Judgement };
+
+  async function inSchema(schema: string, statements: string | readonly string[], { ownerSql } = mirror.db) {
     await ownerSql(`SET search_path = ${schema}`);
     for (const sql of [statements].flat().map((text) => text.replaceAll("$s", schema)))
       await ownerSql(/^(VACUUM|COMMIT)/.test(sql) ? sql : `BEGIN; ${sql}; COMMIT`);
@@ -43,9 +45,29 @@ describe.for([true, false])("with the event trigger: %s", (trigger) => {
     for (const { schema, sql } of cases) await inSchema(schema, sql);
     await mirror.sync();
     [tables, changes] = [await mirror.sourceTables(), (await mirror.schemaChanges()).slice(earlier)];
+
+    const scratch = await server.createDatabase();
+    for (const { schema, setup = ORDERS } of cases)
+      await inSchema(schema, `CREATE SCHEMA ${schema}; ${setup}`, scratch);
+    const report = await rehearsalOf(mirror.cli.configFile, trigger ? scratch.url : scratch.ownerUrl, async () => {
+      for (const { schema, sql } of cases) await inSchema(schema, sql, scratch);
+    });
+    judgements = {
+      real: await happened(mirror, { changes: earlier, lines: loggedBefore }),
+      rehearsed: foreseen(report),
+    };
   }, 300_000);
 
   afterAll(() => mirror?.dispose());
+
+  test("a rehearsal foresees every change, copy and verdict", () => {
+    const { real, rehearsed } = judgements;
+    // Without the trigger, rows that are written between two changes cost a copy, and a rehearsal sees no rows.
+    const forRows = "true (the stream does not tell which columns its rows had)";
+    const changes = trigger ? real.changes : real.changes.map((line) => line.replace(forRows, "false (null)"));
+    expect(real.verdicts).not.toEqual([]);
+    expect(rehearsed).toEqual({ ...real, changes });
+  });
 
   for (const { name, schema, changes: watched, unwatched, copy, rows = {}, sameFiles } of cases) {
     test(`the lake follows ${name}`, async () => {

@@ -53,6 +53,11 @@ export function policyOf(properties: Properties, defaults: Policy): Policy {
   };
 }
 
+/** No version keeps a table's old name, so to its readers a rename is as breaking as that of a column. */
+export function tableRenameBreaks(compatibility: Compatibility): boolean {
+  return BREAKS_UNDER.rename.includes(compatibility);
+}
+
 function whomItBreaks(change: SchemaChange): string {
   const name = change.path.join(".");
   if (change.kind === "rename") return `queries that name ${change.was.name}`;

@@ -1,4 +1,15 @@
-import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, parseDocument, type Scalar, visit } from "yaml";
+import {
+  isAlias,
+  isMap,
+  isScalar,
+  isSeq,
+  LineCounter,
+  type Node,
+  parseDocument,
+  type Scalar,
+  stringify,
+  visit,
+} from "yaml";
 
 export type KeyPath = readonly PropertyKey[];
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -8,7 +19,12 @@ export interface Problem {
   readonly line: number;
   readonly message: string;
   readonly fix?: string | undefined;
+  /** The variable that has no value, as it is written. It stays so in the data. */
+  readonly unset?: string | undefined;
 }
+
+/** Gives the part of the file's data that a command needs. Only the variables in that part must be set. */
+export type Narrowing = (data: unknown) => unknown;
 
 export interface ConfigDocument {
   readonly data: unknown;
@@ -35,7 +51,11 @@ const OTHER_SYNTAX = [
 ] as const;
 
 /** Variables go into parsed values, so that what they hold is never read as YAML. */
-function fillVariables(text: string, env: Environment, report: (message: string, fix: string) => void): string {
+function fillVariables(
+  text: string,
+  env: Environment,
+  report: (message: string, fix: string, unset?: string) => void,
+): string {
   return text.replace(VARIABLE, (whole, escaped: string, inside: string, closed: string) => {
     if (escaped) return whole.slice(1);
     const [, name, fallback] = (closed && /^([A-Za-z_]\w*)(?::-(.*))?$/s.exec(inside)) || [];
@@ -43,18 +63,18 @@ function fillVariables(text: string, env: Environment, report: (message: string,
     if (name === undefined)
       report("This is not a variable's name.", `Write \${NAME}, or $\${ for the characters themselves.`);
     else if (!value && fallback === undefined)
-      report(`The variable ${name} is ${value === "" ? "empty" : "not set"}.`, `Set it first: export ${name}=…`);
-    return value || fallback || "";
+      report(`The variable ${name} is ${value === "" ? "empty" : "not set"}.`, `Set it first: export ${name}=…`, whole);
+    return value || (fallback ?? whole);
   });
 }
 
-export function parseConfigDocument(text: string, env: Environment): ConfigDocument {
+export function parseConfigDocument(text: string, env: Environment, narrow?: Narrowing): ConfigDocument {
   const lines = new LineCounter();
   const document = parseDocument(text, { lineCounter: lines, prettyErrors: false, merge: true, stringKeys: true });
   const lineAt = (offset: number | undefined): number => Math.max(1, lines.linePos(offset ?? 0).line);
   const problems: Problem[] = [];
-  const reporter = (node: Node) => (message: string, fix: string) =>
-    void problems.push({ line: lineAt(node.range?.[0]), message, fix });
+  const reporter = (node: Node) => (message: string, fix: string, unset?: string) =>
+    void problems.push({ line: lineAt(node.range?.[0]), message, fix, unset });
 
   const lineOf = (path: KeyPath): number => {
     let node: unknown = document.contents;
@@ -91,11 +111,15 @@ export function parseConfigDocument(text: string, env: Environment): ConfigDocum
       if (role !== "key") scalar.value = fillVariables(scalar.value, env, reporter(scalar));
     },
   });
-  if (problems.length > 0) return { data: undefined, problems, lineOf };
+  if (problems.some(({ unset }) => !(unset && narrow))) return { data: undefined, problems, lineOf };
+  let data: unknown;
   try {
-    return { data: document.toJS({ maxAliasCount: 1000 }) ?? {}, problems, lineOf };
+    data = document.toJS({ maxAliasCount: 1000 }) ?? {};
   } catch {
     const problem = { line: 1, message: "The file's aliases cannot be expanded.", fix: "Write the values out." };
     return { data: undefined, problems: [problem], lineOf };
   }
+  if (!narrow) return { data, problems, lineOf };
+  const part = narrow(data);
+  return { data: part, problems: problems.filter(({ unset = "" }) => stringify(part).includes(unset)), lineOf };
 }

@@ -1,7 +1,14 @@
 import { dirname, resolve } from "node:path";
 import type { z } from "zod";
 import { count, LakeError, suggestion } from "../../base/index.js";
-import { type ConfigDocument, type Environment, type KeyPath, type Problem, parseConfigDocument } from "./document.js";
+import {
+  type ConfigDocument,
+  type Environment,
+  type KeyPath,
+  type Narrowing,
+  type Problem,
+  parseConfigDocument,
+} from "./document.js";
 import { configSchema, type Settings } from "./schema.js";
 import { readConfigText } from "./text.js";
 import { wording } from "./values.js";
@@ -45,8 +52,13 @@ function refusal(file: string, problems: readonly Problem[]): LakeError {
 }
 
 /** `file` names the text in errors, and paths are relative to its folder. */
-export function parseConfig(text: string, file: string, env: Environment = process.env): LakeConfig {
-  const document = parseConfigDocument(text, env);
+export function parseConfig(
+  text: string,
+  file: string,
+  env: Environment = process.env,
+  narrow?: Narrowing,
+): LakeConfig {
+  const document = parseConfigDocument(text, env, narrow);
   if (document.problems.length > 0) throw refusal(file, document.problems);
   const result = configSchema(dirname(resolve(file))).safeParse(document.data, { error: wording });
   if (!result.success)

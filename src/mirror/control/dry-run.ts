@@ -1,6 +1,13 @@
 import { invariant, isLakeError, type Problem, problemOf } from "../../base/index.js";
 import type { Committer, StateStore, StoredTable, TableChange, Verdict } from "../../catalog/index.js";
-import { type Connection, ConnectionPool, type Shape, type SourceSnapshot, sourceName } from "../../postgres/index.js";
+import {
+  type Connection,
+  ConnectionPool,
+  checkFilter,
+  type Shape,
+  type SourceSnapshot,
+  sourceName,
+} from "../../postgres/index.js";
 import { openStorage } from "../../storage/index.js";
 import { EMPTY_REPORT } from "../../system-tables/index.js";
 import { TableIO } from "../../writer/index.js";
@@ -239,6 +246,7 @@ export class DryRun {
   ): Promise<{ record: TableRecord; replayed: Replayed }> {
     const { terms } = this;
     checkMirrorable(found, record.options);
+    if (record.options.where) await checkFilter(this.source.db, record.options.where, found);
     const table = await terms.catalog.findTableById(record.uuid);
     const read = { shape: scrubbed(found, record.options, terms.config.maskKey), first: !isPlaced(record) };
     const { plan, retypes } = planFields(draftOf(record, table), targetOf(terms, record, table), read);
