@@ -1,4 +1,5 @@
 import type { Log } from "../base/index.js";
+import type { Format } from "../planner/index.js";
 
 export interface GlobalOptions {
   readonly config: string;
@@ -8,3 +9,8 @@ export interface GlobalOptions {
 
 /** What each command's file exports as `run`. It gets the options, then the arguments, and may give an exit code. */
 export type Run = (options: never, ...args: never[]) => Promise<number | undefined> | Promise<void>;
+
+export interface SqlOptions extends GlobalOptions {
+  readonly format: Format;
+  readonly branch?: string;
+}

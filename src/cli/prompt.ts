@@ -4,8 +4,8 @@ import { latestVersion } from "../catalog/index.js";
 import type { Lake } from "../lake/index.js";
 import { endsStatement, type Format, type Session } from "../planner/index.js";
 import { reportFailure } from "./failure.js";
+import type { SqlOptions } from "./invocation.js";
 import { printOutcomes } from "./print.js";
-import type { SqlOptions } from "./sql.js";
 
 const HELP = `End a statement with a semicolon. Tab completes names, and Ctrl-C stops a statement.
   \\d                list the tables

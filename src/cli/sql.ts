@@ -1,15 +1,9 @@
 import { text } from "node:stream/consumers";
 import { openSql } from "../lake/index.js";
-import type { Format } from "../planner/index.js";
-import type { GlobalOptions } from "./invocation.js";
+import type { SqlOptions } from "./invocation.js";
 import { printOutcomes } from "./print.js";
 import { stopSignal } from "./stop-signal.js";
 import { withLake } from "./with-lake.js";
-
-export interface SqlOptions extends GlobalOptions {
-  readonly format: Format;
-  readonly branch?: string;
-}
 
 export async function run(options: SqlOptions, statements?: string): Promise<void> {
   await withLake(options, async (lake) => {

@@ -1,8 +1,8 @@
 import type { StateRow } from "../catalog/index.js";
 import type { TableMetadata } from "../format/index.js";
 
-export type { LoadContext, Loaded, LoadOutcome } from "./files/load.js";
-export type { LoadOptions } from "./files/options.js";
+export type { Loaded, LoadOutcome } from "./files/load.js";
+export type { LoadContext, LoadOptions } from "./files/options.js";
 export type { Lookback, QueryConfig, QueryContext } from "./queries/config.js";
 export { type QueryCondition, QueryMirror } from "./queries/query-mirror.js";
 

@@ -10,12 +10,12 @@ import {
   readRowGroup,
   type TableReader,
 } from "../reader/index.js";
+import { bulkWriter } from "./documents.js";
 import { netChange, readRowAt } from "./held-rows.js";
 import { idOf, snapshotOf } from "./history.js";
 import { keyFields, type Layout } from "./layout.js";
-import { bulkWriter } from "./search/documents.js";
 import type { HeldRow, RowPlace } from "./state.js";
-import { objectWriter } from "./values.js";
+import { objectWriter, type RowWriter } from "./values.js";
 
 /** A page ends with the row that takes it past this many characters. */
 const PAGE_LENGTH = 1_000_000;
@@ -63,9 +63,6 @@ export interface Page {
   /** Undefined after the last page. */
   readonly nextOffset: number | undefined;
 }
-
-/** Where a row lies, and its values. */
-export type RowWriter = (batch: Batch, row: number, path: string, position: number) => string;
 
 interface Reading {
   readonly name: string;

@@ -1,4 +1,4 @@
-import { type Column, formatValue, isNull, type Value, valueAt } from "../columns/index.js";
+import { type Batch, type Column, formatValue, isNull, type Value, valueAt } from "../columns/index.js";
 import { asBuffer, type Field, type PrimitiveType, type Type } from "../format/index.js";
 
 /** ISO 8601 wants a sign before a year of more than four digits. */
@@ -49,3 +49,6 @@ export function objectWriter(
     return `{${members}}`;
   };
 }
+
+/** Where a row lies, and its values. */
+export type RowWriter = (batch: Batch, row: number, path: string, position: number) => string;

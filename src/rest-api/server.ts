@@ -1,13 +1,10 @@
-import type { Log } from "../base/index.js";
-import type { Catalog } from "../catalog/index.js";
-import type { Storage } from "../storage/index.js";
 import { Authenticator } from "./access/authenticator.js";
-import { tokenRoute } from "./access/token-route.js";
-import type { ServerConfig } from "./config.js";
 import { consoleRoutes } from "./console/routes.js";
 import type { ConsoleServices } from "./console/services.js";
 import { createApp } from "./http/app.js";
 import { listen, type RunningServer } from "./http/listen.js";
+import type { RouteContext } from "./http/route.js";
+import { tokenRoute } from "./http/token-route.js";
 import { icebergRoutes } from "./iceberg/routes.js";
 import { StorageAccess } from "./iceberg/storage-access.js";
 import { createMetrics } from "./monitoring/metrics.js";
@@ -18,13 +15,9 @@ import { type SubscriptionServices, subscriptionRoutes } from "./subscriptions.j
 
 export type { RunningServer };
 
-export interface ServerOptions {
-  readonly catalog: Catalog;
-  readonly storage: Storage;
-  readonly config: ServerConfig;
+export interface ServerOptions extends RouteContext {
   /** Called at most every second or two. Without it, the lake's health is unknown. */
   readonly status?: (() => Promise<LakeStatus>) | undefined;
-  readonly log: Log;
   readonly subscriptions?: SubscriptionServices | undefined;
   /** Without them, there is no console. */
   readonly console?: ConsoleServices | undefined;

@@ -3,7 +3,7 @@ import type { Catalog } from "../catalog/index.js";
 import { parseJson } from "../format/index.js";
 import { type OutputStatus, publicFacts, type Subscription, Subscriptions } from "../outputs/index.js";
 import { demand } from "./access/caller.js";
-import { badRequest } from "./http/errors.js";
+import { badRequest } from "./errors.js";
 import { type Answer, type Call, NO_CONTENT, ok, type Route } from "./http/route.js";
 
 const PATH = "/lake/v1/subscriptions";

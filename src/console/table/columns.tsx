@@ -3,7 +3,7 @@ import { visible } from "../client/words.js";
 import { Icon } from "../parts/icon.js";
 import { Scroller, Section } from "../parts/layout.js";
 import { Badge } from "../parts/notices.js";
-import type { TabProps } from "./table-page.js";
+import type { TabProps } from "./tab.js";
 
 export function Columns({ table }: TabProps): JSX.Element {
   const { columns, mirror, partitioning, properties } = table;

@@ -6,7 +6,7 @@ import { Choice, CopyButton } from "../parts/controls.js";
 import { Section } from "../parts/layout.js";
 import { Notice } from "../parts/notices.js";
 import { SNIPPETS } from "./snippets.js";
-import type { TabProps } from "./table-page.js";
+import type { TabProps } from "./tab.js";
 
 type Engine = keyof typeof SNIPPETS;
 

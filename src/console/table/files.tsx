@@ -6,7 +6,7 @@ import { Figures, Scroller, Section } from "../parts/layout.js";
 import { Await, Empty, Notice } from "../parts/notices.js";
 import { openInSqlBox } from "../sql/draft.js";
 import type { RowsResult, TableInfo } from "../wire.js";
-import type { TabProps } from "./table-page.js";
+import type { TabProps } from "./tab.js";
 
 const EVERY_MS = 15_000;
 const MB = 1024 * 1024;

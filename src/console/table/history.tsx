@@ -7,7 +7,7 @@ import { Scroller, Section } from "../parts/layout.js";
 import { Empty } from "../parts/notices.js";
 import type { RefInfo, SnapshotInfo, TableInfo } from "../wire.js";
 import { type GraphRow, type Line, layOut } from "./graph.js";
-import type { TabProps } from "./table-page.js";
+import type { TabProps } from "./tab.js";
 
 const LANE_WIDTH = 16;
 const ROW_HEIGHT = 34;

@@ -9,7 +9,7 @@ import { Section } from "../parts/layout.js";
 import { Await } from "../parts/notices.js";
 import { openInSqlBox } from "../sql/draft.js";
 import type { TableInfo } from "../wire.js";
-import type { TabProps } from "./table-page.js";
+import type { TabProps } from "./tab.js";
 
 const ROWS = 100;
 

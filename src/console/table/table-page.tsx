@@ -9,22 +9,16 @@ import { Ago, PageHead } from "../parts/layout.js";
 import { Await, Badge, Notice } from "../parts/notices.js";
 import { openInSqlBox } from "../sql/draft.js";
 import { PlanDialog } from "../sql/plan-dialog.js";
-import type { ListedTable, SessionInfo, TableInfo } from "../wire.js";
+import type { ListedTable, TableInfo } from "../wire.js";
 import { Columns } from "./columns.js";
 import { Connect } from "./connect.js";
 import { Files } from "./files.js";
 import { History } from "./history.js";
 import { Preview } from "./preview.js";
+import type { TabProps } from "./tab.js";
 import { Versions } from "./versions.js";
 
 const EVERY_MS = 5000;
-
-export interface TabProps {
-  readonly table: TableInfo;
-  readonly session: SessionInfo;
-  /** What follows the tab's name in the address. */
-  readonly place: readonly string[];
-}
 
 const TABS: readonly (readonly [string, (props: TabProps) => JSX.Element])[] = [
   ["Columns", Columns],

@@ -9,7 +9,7 @@ import { Await, Badge, Notice } from "../parts/notices.js";
 import { PlanDialog } from "../sql/plan-dialog.js";
 import type { Reader, TableInfo } from "../wire.js";
 import { Lives } from "./lives.js";
-import type { TabProps } from "./table-page.js";
+import type { TabProps } from "./tab.js";
 
 const EVERY_MS = 5000;
 const IN_USE_MS = 7 * 24 * 3_600_000;

@@ -14,32 +14,21 @@ import {
   transact,
 } from "../../catalog/index.js";
 import { metricsOf, sameJson, type TableUpdate } from "../../format/index.js";
-import { joinLocation, type Storage, type StorageConfig } from "../../storage/index.js";
+import { joinLocation } from "../../storage/index.js";
 import { microsOf } from "../../system-tables/index.js";
 import { holdPendingFiles } from "../../table-files/index.js";
-import type { DataFile, TableEdit, TableIO } from "../../writer/index.js";
+import type { DataFile, TableEdit } from "../../writer/index.js";
 import { Evolution, findTarget, type Target } from "../tables/evolution.js";
 import { InexactError } from "../tables/types.js";
 import type { Destination, FeedFile } from "./feed-file.js";
 import { InputFile } from "./input.js";
 import { Layout, UNTYPED_PROPERTY } from "./layout.js";
-import type { LoadOptions } from "./options.js";
+import type { LoadContext, LoadOptions } from "./options.js";
 import { openParquetFile } from "./parquet-file.js";
 import { leavesOut, type Overlap, Receipts } from "./receipts.js";
 import { TextFile } from "./text/text-file.js";
 
 const MAX_ATTEMPTS = 40;
-
-export interface LoadContext {
-  readonly catalog: Catalog;
-  readonly io: TableIO;
-  /** Where the files to load are read from. By default the storage of `io`. */
-  readonly inputStorage?: Storage | undefined;
-  /** For worker threads, which open the storage themselves. */
-  readonly storage: StorageConfig;
-  readonly cacheDir: string;
-  readonly memoryBytes: number;
-}
 
 export interface Loaded {
   readonly kind: "loaded";

@@ -1,3 +1,7 @@
+import type { Catalog } from "../../catalog/index.js";
+import type { Storage, StorageConfig } from "../../storage/index.js";
+import type { TableIO } from "../../writer/index.js";
+
 export const DECIMAL_MARKS = ["point", "comma"] as const;
 export const DATE_ORDERS = ["dmy", "mdy"] as const;
 
@@ -32,4 +36,15 @@ export interface LoadOptions extends ReadOptions {
   /** Loads a file although the table has had it. */
   readonly force?: boolean | undefined;
   readonly signal?: AbortSignal | undefined;
+}
+
+export interface LoadContext {
+  readonly catalog: Catalog;
+  readonly io: TableIO;
+  /** Where the files to load are read from. By default the storage of `io`. */
+  readonly inputStorage?: Storage | undefined;
+  /** For worker threads, which open the storage themselves. */
+  readonly storage: StorageConfig;
+  readonly cacheDir: string;
+  readonly memoryBytes: number;
 }

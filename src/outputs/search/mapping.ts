@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import { displayName, type TableName } from "../../catalog/index.js";
 import { asDecimal, type Field, isList, sameJson, type Type } from "../../format/index.js";
+import { storedName } from "../documents.js";
 import type { Layout } from "../layout.js";
-import { storedName } from "./documents.js";
 
 /** Holds an alias for the whole, unanalysed value of each column. */
 const EXACT = "_exact";

@@ -1,7 +1,6 @@
 import { type Column, ColumnBuilder } from "../../columns/index.js";
 import { type Type, typeName } from "../../format/index.js";
 import type { SourceType } from "../shape.js";
-import { OID } from "../type-mapping.js";
 import {
   CLAMPED,
   type Decoder,
@@ -17,6 +16,7 @@ import {
 import { type Extent, numericExtent, TEXT_EXTENT, uniteExtents } from "./extent.js";
 import { type BinaryFormat, binaryFormat } from "./from-binary.js";
 import { textDecoder } from "./from-text.js";
+import { OID } from "./type-mapping.js";
 
 /** Rows that lie in one buffer: for each row and column, a start and a length, which is negative for no value. */
 export interface Cells {

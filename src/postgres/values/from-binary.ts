@@ -1,10 +1,10 @@
 import { asDecimal, isList, type Type } from "../../format/index.js";
 import type { SourceType } from "../shape.js";
-import { OID } from "../type-mapping.js";
 import { appendInteger, copyBytes, type Decoder, EXACT, type Input } from "./decoder.js";
 import { geometryFromBinary } from "./geometry.js";
 import { binaryNumericText, decimalFromBinary } from "./numbers.js";
 import { dateFromBinary, lateTimestampText, timestampFromBinary } from "./times.js";
+import { OID } from "./type-mapping.js";
 import { vectorFromBinary } from "./vectors.js";
 
 export interface BinaryFormat {

@@ -1,7 +1,7 @@
 import { type Column, formatValue, type Value, valuesOf } from "../../columns/index.js";
 import { asDecimal, isList, type Type } from "../../format/index.js";
 import type { SourceType } from "../shape.js";
-import { declaredNumeric } from "../type-mapping.js";
+import { declaredNumeric } from "./type-mapping.js";
 
 /** The powers of ten that Postgres prints without an exponent. */
 const LEAST_PLAIN_POWER = -4;

@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { decodeJwt, errors } from "jose";
 import { asksForCredentials, type ServerConfig } from "../config.js";
-import { HttpError } from "../http/errors.js";
+import { HttpError } from "../errors.js";
 import type { Caller } from "./caller.js";
 import { ISSUER, OAuthClients, TOKEN_LIFETIME_S } from "./clients.js";
 import { GuessLimit } from "./guesses.js";

@@ -1,5 +1,5 @@
 import { type Grant, ROLES, type Role } from "../config.js";
-import { HttpError } from "../http/errors.js";
+import { HttpError } from "../errors.js";
 
 /** Who sent a request, and what they may do. */
 export interface Caller {

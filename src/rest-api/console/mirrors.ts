@@ -4,11 +4,10 @@ import type { MirrorInfo, Span } from "../../console/index.js";
 import { shape } from "../../format/index.js";
 import { MirrorActivity, type MirrorStatus } from "../../mirror/index.js";
 import { demand } from "../access/caller.js";
-import { HttpError } from "../http/errors.js";
-import { type Answer, type Call, NO_CONTENT, ok, queryText, type Route } from "../http/route.js";
+import { HttpError } from "../errors.js";
+import { type Answer, type Call, NO_CONTENT, ok, queryText, type Route, type RouteContext } from "../http/route.js";
 import { bodyOf } from "../iceberg/requests.js";
 import type { SharedStatus } from "../monitoring/status.js";
-import type { ServerOptions } from "../server.js";
 import { ActivityCharts, SPANS_MS } from "./activity.js";
 import type { ConsoleServices, ControlledMirror } from "./services.js";
 
@@ -42,11 +41,7 @@ async function resync(catalog: Catalog, mirror: ControlledMirror, call: Call): P
 }
 
 /** A mirror's figures and warnings name tables of any namespace, so these need their role in the whole lake. */
-export function mirrorRoutes(
-  { catalog, log }: ServerOptions,
-  services: ConsoleServices,
-  status: SharedStatus,
-): Route[] {
+export function mirrorRoutes({ catalog, log }: RouteContext, services: ConsoleServices, status: SharedStatus): Route[] {
   const charts = new ActivityCharts(catalog, services.sql);
 
   function mirrorOf({ params }: Call): ControlledMirror {

@@ -1,10 +1,9 @@
 import type { SessionInfo } from "../../console/index.js";
 import { may } from "../access/caller.js";
 import { asksForCredentials, ROLES } from "../config.js";
-import { ok, type Route } from "../http/route.js";
+import { ok, type Route, type RouteContext } from "../http/route.js";
 import type { SharedStatus } from "../monitoring/status.js";
 import type { ReaderLog } from "../readers/reader-log.js";
-import type { ServerOptions } from "../server.js";
 import { mirrorRoutes } from "./mirrors.js";
 import { pageRoutes } from "./page.js";
 import type { ConsoleServices } from "./services.js";
@@ -13,7 +12,7 @@ import { tableRoutes } from "./tables.js";
 
 /** The console's page, and the API that it speaks. */
 export function consoleRoutes(
-  options: ServerOptions,
+  options: RouteContext,
   services: ConsoleServices,
   readers: ReaderLog,
   status: SharedStatus,

@@ -6,8 +6,8 @@ import type { Authenticator } from "../access/authenticator.js";
 import { type Caller, demand, demandAnywhere, maySee } from "../access/caller.js";
 import { siteCheck } from "../access/sites.js";
 import type { ServerConfig } from "../config.js";
-import { badRequest, errorAnswer, HttpError, toHttpError } from "./errors.js";
-import { type Answer, type Call, type Route, splitNamespace } from "./route.js";
+import { badRequest, HttpError, toHttpError } from "../errors.js";
+import { type Answer, type Call, errorAnswer, type Route, splitNamespace } from "./route.js";
 import type { TlsFiles } from "./tls.js";
 
 const DEFAULT_MAX_BODY_BYTES = 16 * 1024 * 1024;

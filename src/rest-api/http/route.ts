@@ -1,7 +1,18 @@
 import type { IncomingHttpHeaders } from "node:http";
+import type { Log } from "../../base/index.js";
+import type { Catalog } from "../../catalog/index.js";
+import type { Storage } from "../../storage/index.js";
 import type { Caller } from "../access/caller.js";
-import type { Role } from "../config.js";
-import { badRequest } from "./errors.js";
+import type { Role, ServerConfig } from "../config.js";
+import { badRequest, type HttpError } from "../errors.js";
+
+/** What the routes work on. */
+export interface RouteContext {
+  readonly catalog: Catalog;
+  readonly storage: Storage;
+  readonly config: ServerConfig;
+  readonly log: Log;
+}
 
 export interface Call {
   readonly caller: Caller;
@@ -53,4 +64,16 @@ export const NAMESPACE_SEPARATOR = "\x1f";
 
 export function splitNamespace(text: string | undefined): string[] {
   return text ? text.split(NAMESPACE_SEPARATOR) : [];
+}
+
+const HEADERS_BY_STATUS: Record<number, Record<string, string>> = {
+  401: { "www-authenticate": 'Bearer realm="lake"' },
+  429: { "retry-after": "60" },
+  // Clients take this as leave to send a commit again. "unavailable" means that nothing changed.
+  503: { "retry-after": "1" },
+};
+
+export function errorAnswer({ status, type, message }: HttpError): Answer & { body: string } {
+  const body = JSON.stringify({ error: { message, type, code: status } });
+  return { status, body, headers: HEADERS_BY_STATUS[status] };
 }

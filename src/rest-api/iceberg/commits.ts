@@ -1,7 +1,7 @@
 import { LakeError } from "../../base/index.js";
 import { type Catalog, displayName, type TableChange } from "../../catalog/index.js";
 import { demand } from "../access/caller.js";
-import { badRequest } from "../http/errors.js";
+import { badRequest } from "../errors.js";
 import { type Answer, type Call, NO_CONTENT } from "../http/route.js";
 import type { Mutation } from "./idempotency.js";
 import { nameIn, TABLE } from "./paths.js";

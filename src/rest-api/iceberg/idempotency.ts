@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
 import type { Catalog } from "../../catalog/index.js";
-import { badRequest, errorAnswer, toHttpError } from "../http/errors.js";
+import { badRequest, toHttpError } from "../errors.js";
 import type { Answer, Call, Route } from "../http/route.js";
+import { errorAnswer } from "../http/route.js";
 
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 

@@ -1,7 +1,7 @@
 import { explain, isLakeError } from "../../base/index.js";
 import type { Catalog } from "../../catalog/index.js";
 import { demand, may, maySee } from "../access/caller.js";
-import { HttpError } from "../http/errors.js";
+import { HttpError } from "../errors.js";
 import { NO_CONTENT, ok, queryText, type Route, splitNamespace } from "../http/route.js";
 import type { Mutation } from "./idempotency.js";
 import { pageRequest } from "./paging.js";

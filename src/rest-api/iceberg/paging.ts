@@ -1,6 +1,6 @@
 import type { Namespace, Page, PageRequest, TableName } from "../../catalog/index.js";
 import { may } from "../access/caller.js";
-import { badRequest } from "../http/errors.js";
+import { badRequest } from "../errors.js";
 import { type Call, ok, queryText, type Route } from "../http/route.js";
 
 const DEFAULT_PAGE_SIZE = 1000;

@@ -1,7 +1,7 @@
 import { writePaths } from "../../catalog/index.js";
 import type { TableUpdate, ViewUpdate } from "../../format/index.js";
 import { type Caller, may } from "../access/caller.js";
-import { HttpError } from "../http/errors.js";
+import { HttpError } from "../errors.js";
 
 export function placesIn(updates: readonly (TableUpdate | ViewUpdate)[]): string[] {
   return updates.flatMap((update) => {

@@ -12,7 +12,7 @@ import {
   readViewVersion,
   shape,
 } from "../../format/index.js";
-import { badRequest } from "../http/errors.js";
+import { badRequest } from "../errors.js";
 import type { Call } from "../http/route.js";
 
 const { boolean, int64, listOf, mapOf, object, text } = shape;

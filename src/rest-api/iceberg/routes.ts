@@ -1,7 +1,6 @@
 import { IDEMPOTENCY_LIFETIME_MS } from "../../catalog/index.js";
-import { ok, type Route } from "../http/route.js";
+import { ok, type Route, type RouteContext } from "../http/route.js";
 import type { ReaderLog } from "../readers/reader-log.js";
-import type { ServerOptions } from "../server.js";
 import { commitRoutes } from "./commits.js";
 import { idempotent } from "./idempotency.js";
 import { namespaceChanges, namespaceReads } from "./namespaces.js";
@@ -11,7 +10,7 @@ import { tableReads } from "./table-reads.js";
 import { viewChanges, viewReads } from "./views.js";
 
 /** The Iceberg REST protocol. The config reply is drawn from the routes, so it lists exactly those that exist. */
-export function icebergRoutes(options: ServerOptions, access: StorageAccess, readers: ReaderLog): Route[] {
+export function icebergRoutes(options: RouteContext, access: StorageAccess, readers: ReaderLog): Route[] {
   const { catalog } = options;
   const changes = [
     ...namespaceChanges(catalog),

@@ -2,8 +2,7 @@ import { count, explain } from "../../base/index.js";
 import { displayName, type ServedTable, type StoredTable, writePaths } from "../../catalog/index.js";
 import { shape, stringifyTableMetadata } from "../../format/index.js";
 import { forbidsCleanUp, makeMetadataFolder, Purger } from "../../table-files/index.js";
-import { type Answer, type Call, NO_CONTENT, queryText } from "../http/route.js";
-import type { ServerOptions } from "../server.js";
+import { type Answer, type Call, NO_CONTENT, queryText, type RouteContext } from "../http/route.js";
 import type { Mutation } from "./idempotency.js";
 import { NAMESPACE, nameIn, TABLE, TABLES } from "./paths.js";
 import { checkMayPlace } from "./placement.js";
@@ -14,7 +13,7 @@ import { metadataBody, tableAnswer } from "./table-answer.js";
 
 const readFlag = shape.oneOf("true", "false");
 
-export function tableChanges(options: ServerOptions, storageAccess: StorageAccess): Mutation[] {
+export function tableChanges(options: RouteContext, storageAccess: StorageAccess): Mutation[] {
   const { catalog, log } = options;
   const purger = new Purger(catalog, options.storage);
 

@@ -1,8 +1,7 @@
 import { displayName } from "../../catalog/index.js";
 import { shape } from "../../format/index.js";
-import { NO_CONTENT, ok, queryText, type Route } from "../http/route.js";
+import { NO_CONTENT, ok, queryText, type Route, type RouteContext } from "../http/route.js";
 import type { ReaderLog } from "../readers/reader-log.js";
-import type { ServerOptions } from "../server.js";
 import { listing } from "./paging.js";
 import { nameIn, TABLE, TABLES } from "./paths.js";
 import { bodyOf, reportMetrics } from "./requests.js";
@@ -13,7 +12,7 @@ import { tableAnswer } from "./table-answer.js";
 const MAX_REPORT_BYTES = 1024 * 1024;
 const readSnapshots = shape.oneOf("all", "refs");
 
-export function tableReads({ catalog, log }: ServerOptions, access: StorageAccess, readers: ReaderLog): Route[] {
+export function tableReads({ catalog, log }: RouteContext, access: StorageAccess, readers: ReaderLog): Route[] {
   const load = sharedLoads(catalog);
   const credentials: Route = {
     method: "GET",

@@ -1,7 +1,7 @@
 import { explain, isLakeError } from "../../base/index.js";
 import { type Catalog, type StoredView, writePaths } from "../../catalog/index.js";
 import { stringifyJson } from "../../format/index.js";
-import { HttpError } from "../http/errors.js";
+import { HttpError } from "../errors.js";
 import { type Answer, type Call, NO_CONTENT, type Route } from "../http/route.js";
 import type { Mutation } from "./idempotency.js";
 import { listing } from "./paging.js";

@@ -1,6 +1,6 @@
 import { availableParallelism } from "node:os";
 import { WorkerPool } from "../../../base/index.js";
-import type { LoadContext } from "../load.js";
+import type { LoadContext } from "../options.js";
 import type { Block } from "./blocks.js";
 import { type TextTasks, textTasks } from "./tasks.js";
 

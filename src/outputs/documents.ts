@@ -1,10 +1,9 @@
 import { createHash } from "node:crypto";
-import { type Batch, valueAt } from "../../columns/index.js";
-import type { Field } from "../../format/index.js";
-import type { ChangeKind } from "../../reader/index.js";
-import { keyFields, type Layout } from "../layout.js";
-import type { RowWriter } from "../pages.js";
-import { objectWriter, valueJson, valueText } from "../values.js";
+import { type Batch, valueAt } from "../columns/index.js";
+import type { Field } from "../format/index.js";
+import type { ChangeKind } from "../reader/index.js";
+import { keyFields, type Layout } from "./layout.js";
+import { objectWriter, type RowWriter, valueJson, valueText } from "./values.js";
 
 /** The engines' limit. */
 const MAX_ID_BYTES = 512;

@@ -1,6 +1,6 @@
-import { asDecimal, decimalType, isList, type PrimitiveType, promotes, type Type } from "../format/index.js";
-import type { SourceColumn, SourceType } from "./shape.js";
-import type { Extent } from "./values/extent.js";
+import { asDecimal, decimalType, isList, type PrimitiveType, promotes, type Type } from "../../format/index.js";
+import type { SourceColumn, SourceType } from "../shape.js";
+import type { Extent } from "./extent.js";
 
 export const OID = {
   bool: 16,

@@ -1,6 +1,6 @@
 import { unescape as decodePercents } from "node:querystring";
-import type { Answer, Call, Route } from "../http/route.js";
-import type { Authenticator } from "./authenticator.js";
+import type { Authenticator } from "../access/authenticator.js";
+import type { Answer, Call, Route } from "./route.js";
 
 const MAX_FORM_BYTES = 64 * 1024;
 

@@ -1,6 +1,5 @@
-import { type ErrorKind, explain, isLakeError } from "../../base/index.js";
-import { DamagedError, MissingError } from "../../catalog/index.js";
-import type { Answer } from "./route.js";
+import { type ErrorKind, explain, isLakeError } from "../base/index.js";
+import { DamagedError, MissingError } from "../catalog/index.js";
 
 /** `type` is the name of the exception that Iceberg's clients raise for it. */
 export class HttpError extends Error {
@@ -36,13 +35,6 @@ const BY_MISSING: Record<MissingError["what"], string> = {
   view: "NoSuchViewException",
 };
 
-const HEADERS_BY_STATUS: Record<number, Record<string, string>> = {
-  401: { "www-authenticate": 'Bearer realm="lake"' },
-  429: { "retry-after": "60" },
-  // Clients take this as leave to send a commit again. "unavailable" means that nothing changed.
-  503: { "retry-after": "1" },
-};
-
 export function toHttpError(error: unknown): HttpError {
   if (error instanceof HttpError) return error;
   if (error instanceof MissingError) return new HttpError(404, BY_MISSING[error.what], explain(error));
@@ -56,9 +48,4 @@ export function toHttpError(error: unknown): HttpError {
   }
   if (isLakeError(error)) return new HttpError(...BY_KIND[error.kind], explain(error));
   return new HttpError(500, "ServiceFailureException", "Lake failed unexpectedly. The server's log has the details.");
-}
-
-export function errorAnswer({ status, type, message }: HttpError): Answer & { body: string } {
-  const body = JSON.stringify({ error: { message, type, code: status } });
-  return { status, body, headers: HEADERS_BY_STATUS[status] };
 }
