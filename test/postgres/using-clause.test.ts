@@ -28,6 +28,7 @@ const COMPUTES = [
   "ALTER TABLE t ALTER a TYPE bigint USING a::smallint::bigint",
   "ALTER TABLE t ALTER a TYPE numeric(12, 2) USING a::numeric(12, 0)",
   "ALTER TABLE t ALTER a TYPE text USING a::varchar(2)",
+  "ALTER TABLE t ALTER a TYPE char(9) USING a::char",
   "ALTER TABLE t ALTER a TYPE bigint USING a, ALTER b TYPE bigint USING coalesce(b, 0)",
   "ALTER TABLE t ALTER a TYPE bigint USING a; ALTER TABLE t ALTER a SET DATA TYPE bigint USING/**/-a",
   'ALTER TABLE t ALTER "a b" TYPE int USING 0',
@@ -44,21 +45,24 @@ const COMPUTES = [
   "ALTER TABLE t ALTER prix€ TYPE int USING 0",
 ];
 
-test.each(KEEPS)("old rows keep their values under %j", (sql) => expect(computesNewValues(sql)).toBe(false));
+test.each(KEEPS)("old rows keep their values under %j", (sql) => expect(computesNewValues(sql)).resolves.toBe(false));
 
-test.each(COMPUTES)("old rows may have new values after %j", (sql) => expect(computesNewValues(sql)).toBe(true));
+test.each(COMPUTES)("old rows may have new values after %j", (sql) =>
+  expect(computesNewValues(sql)).resolves.toBe(true),
+);
 
-test("a computing clause is found whatever statements surround it", () => {
+test("a computing clause is found whatever statements surround it", async () => {
   const others = fc.array(fc.constantFrom(...KEEPS), { maxLength: 4 });
-  fc.assert(
-    fc.property(others, fc.constantFrom(...COMPUTES), others, (before, sql, after) =>
+  await fc.assert(
+    fc.asyncProperty(others, fc.constantFrom(...COMPUTES), others, (before, sql, after) =>
       computesNewValues([...before, sql, ...after].join("\n;")),
     ),
     { seed: 1 },
   );
 });
 
-test("text of any kind, up to the size that the trigger sends, gets an answer", () => {
+test("text of any kind, up to the size that the trigger sends, counts as computing if it does not parse", async () => {
   for (const piece of ["'", '"', "$$", "$a$ $b$ ", "/*", "(", "alter ", "e'\\", "alter a type int using "])
-    expect(computesNewValues(piece.repeat(999_000 / piece.length))).toBeTypeOf("boolean");
+    expect(await computesNewValues(piece.repeat(999_000 / piece.length))).toBe(true);
+  expect(await computesNewValues(KEEPS[1]!)).toBe(false);
 });

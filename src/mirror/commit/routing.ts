@@ -11,13 +11,20 @@ export interface Routed {
   readonly sawStranger: boolean;
 }
 
-function kindOf({ hasUsing, hasExpression, statement }: NonNullable<Notice["rewrite"]>): Announcement["rewrite"] {
+async function kindOf({
+  hasUsing,
+  hasExpression,
+  statement,
+}: NonNullable<Notice["rewrite"]>): Promise<Announcement["rewrite"]> {
   if (hasExpression) return "computed";
-  return hasUsing && (statement === undefined || computesNewValues(statement)) ? "computed" : "plain";
+  return hasUsing && (statement === undefined || (await computesNewValues(statement))) ? "computed" : "plain";
 }
 
 /** Sorts the stream by mirrored table, given each one's partitions. What belongs to none is left out. */
-export function route(stream: readonly StreamEntry[], leavesByTable: ReadonlyMap<number, Iterable<number>>): Routed {
+export async function route(
+  stream: readonly StreamEntry[],
+  leavesByTable: ReadonlyMap<number, Iterable<number>>,
+): Promise<Routed> {
   const entries = new Map<number, Entry[]>();
   // A table that has just been attached or detached has two owners, and each knows what to make of its rows.
   const owners = new Map<number, Set<number>>();
@@ -45,7 +52,7 @@ export function route(stream: readonly StreamEntry[], leavesByTable: ReadonlyMap
     if (notice?.rewrite)
       rewrites.set(
         notice.rewrite.oid,
-        rewrites.get(notice.rewrite.oid) === "computed" ? "computed" : kindOf(notice.rewrite),
+        rewrites.get(notice.rewrite.oid) === "computed" ? "computed" : await kindOf(notice.rewrite),
       );
     for (const oid of notice?.dropped ?? []) {
       for (const table of owners.get(oid) ?? []) push(table, { kind: "gone", xid, atMs, oid });

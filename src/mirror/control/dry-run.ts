@@ -165,7 +165,7 @@ export class DryRun {
     const { terms, records } = this;
     const leaves = [...records].map(([oid, { shape }]) => [oid, shape.leaves.map((leaf) => leaf.oid)] as const);
     const batch = new PendingCommit(records, undefined);
-    for (const [oid, entries] of route(stream, new Map(leaves)).entries) {
+    for (const [oid, entries] of (await route(stream, new Map(leaves))).entries) {
       const record = records.get(oid);
       if (record) takeNote(terms, batch, record, entries);
     }

@@ -230,7 +230,7 @@ export class Session {
     const cut = await abortable(this.receiver.cut(), runtime.signal);
     this.committingSinceMs = cut.oldestAtMs;
     const startedAtMs = Date.now();
-    const routed = route(cut.entries, this.leavesByTable());
+    const routed = await route(cut.entries, this.leavesByTable());
     reconciler.notice(routed);
     const { probe, isTrusted } = await this.probe();
     const reconciliation =
