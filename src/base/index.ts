@@ -1,6 +1,7 @@
 export * from "./concurrency.js";
 export * from "./error.js";
 export * from "./log.js";
+export * from "./memory.js";
 export * from "./nearest.js";
 export * from "./patterns.js";
 export * from "./problem.js";

@@ -16,7 +16,6 @@ import { readPage } from "./store/paging.js";
 export const PROJECTIONS_FOLDER = "metadata/_projections";
 
 const REMEMBERED_SWEEPS = 10_000;
-const CACHE_BYTES = 16 * 1024 * 1024;
 /** Outdated projection files are looked for at every so many of a table's commits that anyone loads. */
 const SWEEP_EVERY = 20;
 const READ_ATTEMPTS = 3;
@@ -41,14 +40,17 @@ export function storedTable({ entry, file }: Found): StoredTable {
 
 /** From names to tables, and to the projections of tables. */
 export class TableLookup {
-  private readonly projected = new LRUCache<string, ProjectedFile>({ maxSize: CACHE_BYTES });
+  private readonly projected: LRUCache<string, ProjectedFile>;
   private readonly writes = new SharedRuns<ProjectedFile | undefined>();
   private readonly sweptAt = new LRUCache<string, number>({ max: REMEMBERED_SWEEPS });
 
   constructor(
     private readonly entries: Entries,
     private readonly files: MetadataFiles,
-  ) {}
+    cacheBytes: number,
+  ) {
+    this.projected = new LRUCache({ maxSize: cacheBytes });
+  }
 
   async find(name: TableName): Promise<Found | undefined> {
     return this.open(await this.entries.find(name));
@@ -96,7 +98,7 @@ export class TableLookup {
     if (projected?.source !== file.location) {
       projected = await this.writes.run(`${key} ${file.location}`, () => this.write(found, projection));
       if (!projected) throw new MissingError("table", displayName(name));
-      this.projected.set(key, projected, { size: Math.min(projected.json.length, CACHE_BYTES) });
+      this.projected.set(key, projected, { size: Math.min(projected.json.length, this.projected.maxSize) });
     }
     const { metadataLocation, metadata, json } = projected;
     return { ...facts, metadataLocation, metadata, json };

@@ -18,8 +18,6 @@ import type { TableState } from "./model/table-model.js";
 import { modelOf } from "./rules/draft.js";
 import { SharedRuns } from "./shared-runs.js";
 
-/** Counted as JSON. Parsed, it takes about four times as much. */
-const CACHE_BYTES = 48 * 1024 * 1024;
 const MAX_FILE_BYTES = 256 * 1024 * 1024;
 export const FILES_AT_ONCE = 16;
 
@@ -66,13 +64,17 @@ export class DamagedError extends LakeError {
 
 /** Metadata files never change, so each table's latest is parsed once and kept. */
 export class MetadataFiles {
-  private readonly latest = new LRUCache<string, MetadataFile>({ maxSize: CACHE_BYTES });
+  /** Counted as JSON. Parsed, it takes about four times as much. */
+  private readonly latest: LRUCache<string, MetadataFile>;
   private readonly reads = new SharedRuns<MetadataFile>();
 
   constructor(
     readonly storage: Storage,
     private readonly log: Log,
-  ) {}
+    cacheBytes: number,
+  ) {
+    this.latest = new LRUCache({ maxSize: cacheBytes });
+  }
 
   async load(uuid: string, location: string): Promise<MetadataFile> {
     const cached = this.latest.get(uuid);
@@ -83,7 +85,7 @@ export class MetadataFiles {
   }
 
   remember(uuid: string, file: MetadataFile): void {
-    this.latest.set(uuid, file, { size: Math.min(file.json.length, CACHE_BYTES) });
+    this.latest.set(uuid, file, { size: Math.min(file.json.length, this.latest.maxSize) });
   }
 
   async read(location: string): Promise<MetadataFile> {

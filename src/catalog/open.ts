@@ -1,4 +1,4 @@
-import { silentLog } from "../base/index.js";
+import { lend, silentLog } from "../base/index.js";
 import { Gate, resultOf } from "./gate.js";
 import { storedTable, TableLookup } from "./lookup.js";
 import { MetadataFiles } from "./metadata-files.js";
@@ -31,8 +31,9 @@ import { Views } from "./views.js";
 function partsOf(options: CatalogOptions, database: JournaledDatabase, locations: Locations): Parts {
   const { log = silentLog, formatVersion = 2, compatibility = "backward", onBreaking = "warn" } = options;
   const entries = new Entries(database);
-  const files = new MetadataFiles(options.storage, log);
-  const [leases, lookup] = [new Leases(database, log), new TableLookup(entries, files)];
+  const files = new MetadataFiles(options.storage, log, lend("metadataCache", options.memoryBytes));
+  const leases = new Leases(database, log);
+  const lookup = new TableLookup(entries, files, lend("projectionCache", options.memoryBytes));
   return {
     database,
     entries,

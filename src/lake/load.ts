@@ -1,3 +1,4 @@
+import { lend } from "../base/index.js";
 import type { TableName } from "../catalog/index.js";
 import { filesAt, type LoadOptions, type LoadOutcome, loadFile } from "../feeds/index.js";
 import { TableIO } from "../writer/index.js";
@@ -12,7 +13,7 @@ export async function* loadFiles(
   options: LoadOptions = {},
 ): AsyncGenerator<LoadOutcome & { readonly file: string; readonly table: TableName }> {
   const table = tableToFill(into, await catalog.allTables());
-  const io = new TableIO({ storage, cacheDir: config.cache });
+  const io = new TableIO({ storage, cacheDir: config.cache, memoryBytes: lend("commandCache", config.memory) });
   const context = {
     catalog,
     io,

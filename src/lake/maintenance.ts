@@ -1,13 +1,11 @@
 import { hostname } from "node:os";
-import { type TaskControl, WorkerPool } from "../base/index.js";
+import { lend, type TaskControl, WorkerPool } from "../base/index.js";
 import type { TableEntry } from "../catalog/index.js";
 import type { HouseContext, MaintenanceContext, Policy, Report } from "../maintenance/index.js";
 import { sweepCache } from "./cache.js";
 import type { LakeConfig } from "./config/load.js";
 import { outputConfigs } from "./config/outputs.js";
 import type { Lake } from "./open.js";
-
-const CACHE_BYTES = 64 * 1024 * 1024;
 
 export type MaintenanceTasks = {
   tend(input: { table: TableEntry; cleansUp: boolean }, control: TaskControl): Promise<Report | undefined>;
@@ -32,7 +30,8 @@ export async function maintenanceOf(lake: Lake, signal: AbortSignal): Promise<Ma
   const [{ TableIO }, { neighboursOf }] = await Promise.all([import("../writer/index.js"), import("./neighbours.js")]);
   return {
     catalog,
-    io: new TableIO({ storage, cacheDir: config.cache, memoryBytes: CACHE_BYTES }),
+    io: new TableIO({ storage, cacheDir: config.cache, memoryBytes: lend("maintenanceCache", config.memory) }),
+    memoryBytes: config.memory,
     policy: policyOf(config),
     neighbours: neighboursOf(catalog, [...config.mirrors.keys()], config.cache, outputConfigs(config)),
     signal,

@@ -58,6 +58,7 @@ export async function openLakeToRecover(config: LakeConfig, log: Log): Promise<L
     listVersions: config.list_versions,
     allowedLocations: config.server.allowed_locations,
     durabilityOf,
+    memoryBytes: config.memory,
     log,
   });
   return {

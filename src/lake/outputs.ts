@@ -40,7 +40,15 @@ export function outputsContext(
 ): OutputsContext {
   const allowedHosts = config.subscriptions.allowed_hosts;
   const withheld = (): Withheld => withheldBy(inForce(), catalog);
-  return { catalog, log, storage: storageConfig(config), configured: outputConfigs(config), allowedHosts, withheld };
+  return {
+    catalog,
+    log,
+    storage: storageConfig(config),
+    memoryBytes: config.memory,
+    configured: outputConfigs(config),
+    allowedHosts,
+    withheld,
+  };
 }
 
 export async function outputStatuses(lake: Lake): Promise<OutputStatus[]> {

@@ -48,6 +48,8 @@ export interface PurgeNeighbours {
 export interface MaintenanceContext {
   readonly catalog: Catalog;
   readonly io: TableIO;
+  /** The `memory` setting. */
+  readonly memoryBytes?: number | undefined;
   readonly policy: Policy;
   readonly neighbours: Neighbours;
   readonly signal: AbortSignal;

@@ -48,6 +48,8 @@ export interface OutputsContext {
   readonly catalog: Catalog;
   /** Plain data, because the worker thread opens the storage itself. */
   readonly storage: StorageConfig;
+  /** The `memory` setting. */
+  readonly memoryBytes: number;
   readonly log: Log;
   /** Those of lake.yaml. Subscriptions come from the catalog. */
   readonly configured: readonly OutputConfig[];

@@ -1,6 +1,7 @@
-import { type Log, type TaskControl, WorkerPool } from "../base/index.js";
+import { type Log, lend, type TaskControl, WorkerPool } from "../base/index.js";
 import { displayName } from "../catalog/index.js";
 import type { StorageConfig } from "../storage/index.js";
+import type { OutputsContext } from "./config.js";
 import { snapshotsOfHeld } from "./held-rows.js";
 import { followsCursor, passed, snapshotOf } from "./history.js";
 import { RowsRefused } from "./http-client.js";
@@ -16,12 +17,18 @@ export type PageTasks = {
   heldRow(request: HeldRowRequest, control: TaskControl): Promise<Page>;
 };
 
+export interface PagerSettings {
+  readonly storage: StorageConfig;
+  readonly cacheBytes: number;
+}
+
 type Form = Pick<PageRequest, "encoding" | "kinds" | "maxRows">;
 type Send = (page: Page) => Promise<void>;
 
 /** All outputs share one thread, which ends when idle and gives its memory back. */
-export function pageWorker(storage: StorageConfig): WorkerPool<PageTasks> {
-  return new WorkerPool({ script: new URL("../../dist/outputs/worker.js", import.meta.url), data: storage, size: 1 });
+export function pageWorker({ storage, memoryBytes }: OutputsContext): WorkerPool<PageTasks> {
+  const data: PagerSettings = { storage, cacheBytes: lend("outputCache", memoryBytes) };
+  return new WorkerPool({ script: new URL("../../dist/outputs/worker.js", import.meta.url), data, size: 1 });
 }
 
 function rowsRequest({ table, cursor, withheld }: SinkTurn, { encoding, kinds }: Form): RowsRequest {

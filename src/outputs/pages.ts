@@ -1,7 +1,7 @@
 import { type Batch, byteSize, HASH_WORDS, hashRows } from "../columns/index.js";
 import type { Field, Snapshot, TableMetadata } from "../format/index.js";
 import {
-  Cache,
+  type Cache,
   type ChangedRows,
   type ChangeKind,
   countBelow,
@@ -19,7 +19,6 @@ import { objectWriter, type RowWriter } from "./values.js";
 
 /** A page ends with the row that takes it past this many characters. */
 const PAGE_LENGTH = 1_000_000;
-const ROW_GROUP_CACHE_BYTES = 64 * 1024 * 1024;
 
 export type Encoding = { readonly kind: "rows" } | { readonly kind: "bulk"; readonly version: string };
 
@@ -99,9 +98,11 @@ function writerFor(kind: ChangeKind, request: RowsRequest): RowWriter {
 /** Turns changes into text, a bounded page at a time. It runs on a worker thread. */
 export class Pager {
   private readonly readings = new Map<string, Reading>();
-  private readonly cache = new Cache(ROW_GROUP_CACHE_BYTES);
 
-  constructor(private readonly io: TableReader) {}
+  constructor(
+    private readonly io: TableReader,
+    private readonly cache: Cache,
+  ) {}
 
   async page(request: PageRequest, signal: AbortSignal): Promise<Page> {
     const reading = await this.reading(request, signal);

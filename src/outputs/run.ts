@@ -80,7 +80,7 @@ async function followSubscriptions(running: Map<string, Running>, terms: Deliver
 export async function runOutputs(context: OutputsContext, options: OutputsOptions): Promise<void> {
   const { signal } = options;
   const troubles = new Map<string, readonly string[]>();
-  const pool = pageWorker(context.storage);
+  const pool = pageWorker(context);
   const terms: DeliveryTerms = { ...context, pool, signal, until: "stopped", troubles: () => troubles };
   const running = new Map<string, Running>();
   const isWatched = (): boolean => [...running.values()].some(({ config }) => wantsTroubles(config));
@@ -105,7 +105,7 @@ async function shortfall(context: OutputsContext, config: OutputConfig, atMs: nu
 export async function flushOutputs(context: OutputsContext, { probe, signal }: OutputsOptions): Promise<void> {
   const [configs, startedMs] = [await allOutputs(context), Date.now()];
   const troubles = configs.some(wantsTroubles) ? await probe() : new Map();
-  const pool = pageWorker(context.storage);
+  const pool = pageWorker(context);
   const terms: DeliveryTerms = { ...context, pool, signal, until: "caught-up", troubles: () => troubles };
   const flush = async (config: OutputConfig): Promise<string[]> => {
     const faults = await deliver(config, terms).then(

@@ -11,6 +11,7 @@ export interface TableReader {
   readonly cache: Cache;
 }
 
+/** The default is for a reader that lasts for one walk through a table's manifests. */
 export function tableReader(storage: Storage, memoryBytes = 64 * 1024 * 1024): TableReader {
   return { storage, cache: new Cache(memoryBytes) };
 }

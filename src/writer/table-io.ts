@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
 import { rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import { lend } from "../base/index.js";
 import { Cache, type TableReader } from "../reader/index.js";
 import type { Storage } from "../storage/index.js";
 import { KeyIndex } from "./key-index.js";
 
-const DEFAULT_MEMORY_BYTES = 128 * 1024 * 1024;
 /** One that is forgotten finds its pieces on disk again. */
 const REMEMBERED_INDEXES = 4096;
 
@@ -28,7 +28,7 @@ export class TableIO implements TableReader {
   private readonly keysFolder: string;
   private readonly indexes = new Cache(REMEMBERED_INDEXES);
 
-  constructor({ storage, cacheDir, memoryBytes = DEFAULT_MEMORY_BYTES }: TableIOOptions) {
+  constructor({ storage, cacheDir, memoryBytes = lend("commandCache") }: TableIOOptions) {
     this.storage = storage;
     this.cache = new Cache(memoryBytes);
     this.keysFolder = resolve(cacheDir, "keys");

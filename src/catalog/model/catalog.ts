@@ -37,6 +37,8 @@ export interface CatalogOptions {
   readonly allowedLocations?: readonly string[] | undefined;
   /** By default the journal keeps no state row. */
   readonly durabilityOf?: ((stateKey: string) => Durability) | undefined;
+  /** The `memory` setting. */
+  readonly memoryBytes?: number | undefined;
   readonly log?: Log | undefined;
 }
 

@@ -1,4 +1,4 @@
-import { count, formatDuration, invariant, isLakeError, LakeError, WorkerPool } from "../../base/index.js";
+import { count, formatDuration, invariant, isLakeError, LakeError, lend, WorkerPool } from "../../base/index.js";
 import {
   type Attempt,
   displayName,
@@ -90,7 +90,7 @@ export class Refresher {
     this.io = new TableIO({
       storage: openStorage(context.storage),
       cacheDir: context.cacheDir,
-      memoryBytes: context.memoryBytes / 4,
+      memoryBytes: lend("applierCache", context.memoryBytes),
     });
     this.pool = new WorkerPool({ script: WORKER, data: context.storage, size: config.parallelCopies });
   }

@@ -52,7 +52,7 @@ export function configSchema(folder: string) {
     purge_within: duration("1m").optional().describe("Erases deleted rows from every file within this time."),
     cache: pathFrom(folder).prefault("./.lake").describe("A local folder for key indexes and large transactions."),
     sql_cache: size("1MB").prefault("20GB").describe("How much of the cache SQL may fill with files from S3."),
-    memory: size("256MB").prefault("1GB").describe("The budget that a process divides among its mirrors."),
+    memory: size("256MB").prefault("1GB").describe("The budget that a process divides among its caches and batches."),
     mirrors: mirrorsSchema.describe("The sources, by name."),
     ...outputKeys,
   });

@@ -1,5 +1,5 @@
 import { availableParallelism } from "node:os";
-import { formatBytes, LakeError } from "../../base/index.js";
+import { formatBytes, LakeError, lend } from "../../base/index.js";
 import type { PlanResult, RowsResult, SqlResult } from "../../console/index.js";
 import { changesTables, type Plan, type Rows, remarksOn, type TextRow, textRows } from "../../planner/index.js";
 import { may } from "../../rest-api/index.js";
@@ -10,8 +10,6 @@ import type { Job } from "./messages.js";
 const MAX_RESULT_BYTES = 8 * 1024 * 1024;
 const MAX_THREADS = 4;
 const BYTES_FOR_EACH_THREAD = 256 * 1024 * 1024;
-/** The rest is for Node, and for all that DuckDB does not count. */
-const DUCKDB_SHARE = 0.5;
 const SPILL_PER_BYTE_OF_MEMORY = 4;
 
 function tooLarge(what: string): LakeError {
@@ -58,7 +56,7 @@ export async function runJob(
       mayWrite: (namespace) => may(caller, "write", namespace),
       localFiles: false,
     },
-    memoryBytes: memory * DUCKDB_SHARE,
+    memoryBytes: lend("sandboxedQuery", memory),
     spillBytes: memory * SPILL_PER_BYTE_OF_MEMORY,
     threads: Math.min(MAX_THREADS, availableParallelism(), Math.floor(memory / BYTES_FOR_EACH_THREAD)),
   });

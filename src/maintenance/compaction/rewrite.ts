@@ -1,4 +1,4 @@
-import { mapConcurrently } from "../../base/index.js";
+import { lend, mapConcurrently } from "../../base/index.js";
 import { masterSchema, type StoredTable, writeOptionsOf } from "../../catalog/index.js";
 import { type Batch, type Column, wordsOf } from "../../columns/index.js";
 import {
@@ -18,6 +18,8 @@ import { type Bin, FULL_FILE_BYTES } from "./compaction-plan.js";
 import { sortedRows } from "./sorted-rows.js";
 import { sortOrderOf } from "./sorting.js";
 
+/** A column's offsets have 32 bits. */
+const MAX_WINDOW_BYTES = 1024 ** 3;
 /** Numbers the rows of a bin's files, deleted ones too, from the first file's first. */
 const ORIGIN: Field = { id: -1, name: "origin", required: true, type: "int" };
 
@@ -73,7 +75,8 @@ export class Rewrite {
   async write(): Promise<void> {
     await mapConcurrently(this.bin.files, READS_AT_ONCE, (live) => openFile(this.context.io, live));
     const order = sortOrderOf(this.table.metadata);
-    for await (const batch of order ? sortedRows(() => this.read(), order) : this.read())
+    const windowBytes = Math.min(lend("sortedRows", this.context.memoryBytes), MAX_WINDOW_BYTES);
+    for await (const batch of order ? sortedRows(() => this.read(), order, windowBytes) : this.read())
       await this.writer.write(batch);
     this.written = (await this.writer.close()).map(this.withoutNewBounds());
   }

@@ -2,18 +2,17 @@ import { type Batch, byteSize, type Column, concat, concatBatches, takeBatch } f
 import type { SortOrder } from "../../format/index.js";
 import { sortedPlaces, sortKey } from "./sorting.js";
 
-/** Of rows held at once, before compression. Putting them in order takes as much again. */
-const WINDOW_BYTES = 96 * 1024 * 1024;
 const PIECE_ROWS = 32_768;
 
 /**
  * Sorts rows that can be read any number of times, in bounded memory and with no temporary file. The first reading
- * keeps only the keys, and each further one picks out the next stretch of the result.
+ * keeps only the keys, and each further one picks out the next stretch of the result: `windowBytes` of rows
+ * before compression, which take as much again to put in order.
  */
 export async function* sortedRows(
   read: () => AsyncIterable<Batch>,
   order: SortOrder,
-  windowBytes = WINDOW_BYTES,
+  windowBytes: number,
 ): AsyncIterable<Batch> {
   let keys: Column[][] = [];
   let totalBytes = 0;

@@ -3,7 +3,7 @@ import { mkdir, rm } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import pLimit from "p-limit";
-import { childController, problemOf, WorkerPool } from "../../base/index.js";
+import { childController, lend, problemOf, WorkerPool } from "../../base/index.js";
 import { ConnectionPool, pinServer } from "../../postgres/index.js";
 import { openStorage } from "../../storage/index.js";
 import type { Leased, Task } from "../../supervisor/index.js";
@@ -23,10 +23,6 @@ import { MirrorLog } from "./mirror-log.js";
 import { Session } from "./session.js";
 
 const WORKER = new URL("../../../dist/mirror/workers/worker.js", import.meta.url);
-/** Of the mirror's memory, for key indexes and other caches. */
-const APPLIERS_SHARE = 1 / 4;
-const COPIERS_SHARE = 1 / 16;
-const MAIN_SHARE = 1 / 128;
 const SYNC_ATTEMPTS = 4;
 /** A fault after this long is a new one. */
 const STEADY_SESSION_MS = 30_000;
@@ -43,18 +39,18 @@ async function runSession(
   const scratchDir = join(cacheDir, "scratch", createHash("sha256").update(config.name).digest("hex").slice(0, 16));
   // A large transaction spills there, and is read back through the storage.
   const storageConfig = { ...mirror.storage, folders: mirror.storage.folders?.concat(scratchDir) };
-  const pool = (size: number, share: number, keepIdle: boolean): WorkerPool<MirrorTasks> => {
+  const pool = (size: number, cacheBytes: number, keepIdle: boolean): WorkerPool<MirrorTasks> => {
     const data: WorkerSettings = {
       source: config.source,
       storage: storageConfig,
       cacheDir,
       scratchDir,
-      memoryBytes: (memoryBytes * share) / size,
+      memoryBytes: cacheBytes / size,
     };
     return new WorkerPool({ script: WORKER, data, size, keepIdle });
   };
-  const appliers = pool(Math.min(4, Math.ceil(availableParallelism() / 4)), APPLIERS_SHARE, true);
-  const copiers = pool(config.parallelCopies, COPIERS_SHARE, false);
+  const appliers = pool(Math.min(4, Math.ceil(availableParallelism() / 4)), lend("applierCache", memoryBytes), true);
+  const copiers = pool(config.parallelCopies, lend("copierCache", memoryBytes), false);
   // A commit that is under way would otherwise keep the session from ending.
   signal.addEventListener("abort", () => void appliers.close());
   const [source, storage] = [new ConnectionPool(config.source), openStorage(storageConfig)];
@@ -74,7 +70,7 @@ async function runSession(
       ranges: pLimit(config.parallelCopies),
       descriptions: pLimit(4),
     };
-    const io = new TableIO({ storage, cacheDir, memoryBytes: memoryBytes * MAIN_SHARE });
+    const io = new TableIO({ storage, cacheDir, memoryBytes: lend("sessionCache", memoryBytes) });
     const fail = (error: unknown): void => controller.abort(error);
     const runtime = {
       ...mirror,

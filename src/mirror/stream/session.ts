@@ -1,5 +1,5 @@
 import { rm } from "node:fs/promises";
-import { abortable, type Problem, retry } from "../../base/index.js";
+import { abortable, lend, type Problem, retry } from "../../base/index.js";
 import { formatLsn, type Lsn, lapsedMembers, type Probe, parseLsn } from "../../postgres/index.js";
 import type { CommitFacts } from "../../system-tables/index.js";
 import { type Batch, behindOf, commitBatch } from "../commit/batch-commit.js";
@@ -27,8 +27,6 @@ import { Reconciler } from "./reconciler.js";
 const IDLE_COMMIT_MS = 5000;
 
 const COMMIT_ATTEMPTS = 10;
-/** A batch exists about this many times over on its way: received, being committed, in the worker, decoded, encoded. */
-const BATCH_SHARE = 1 / 24;
 
 export interface SessionStart {
   readonly runtime: Omit<Runtime, "records" | "passed" | "wake">;
@@ -81,7 +79,7 @@ export class Session {
     this.receiver = new Receiver({
       slot: this.runtime.slot,
       position: this.position,
-      batchBytes: this.runtime.memoryBytes * BATCH_SHARE,
+      batchBytes: lend("batch", this.runtime.memoryBytes),
       spillFolder: start.scratchDir,
       wake,
       hold: (held) => this.stream.hold(held),

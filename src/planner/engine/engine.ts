@@ -1,5 +1,5 @@
 import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir, totalmem } from "node:os";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type {
   DuckDBConnection,
@@ -7,7 +7,7 @@ import type {
   DuckDBType,
   DuckDBInstance as Instance,
 } from "@duckdb/node-api";
-import { LakeError } from "../../base/index.js";
+import { LakeError, ownQueryBytes } from "../../base/index.js";
 import type { Column } from "../../columns/index.js";
 import type { Type } from "../../format/index.js";
 import type { SqlText } from "../syntax/sql-text.js";
@@ -68,14 +68,13 @@ export class Engine {
   }
 
   static async open({ timeZone, memoryBytes, spillBytes, threads, signal }: EngineOptions): Promise<Engine> {
-    const machineBytes = Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
     // In a folder of DuckDB's own making, every account could read the rows that spill.
     const spillFolder = mkdtempSync(join(tmpdir(), "lake-sql-"));
     const instance = await DuckDBInstance.create(":memory:", {
       autoinstall_known_extensions: "false",
       autoload_known_extensions: "false",
       allow_persistent_secrets: "false",
-      memory_limit: `${Math.floor(memoryBytes ?? machineBytes / 2)}B`,
+      memory_limit: `${memoryBytes ?? ownQueryBytes()}B`,
       temp_directory: spillFolder,
       ...(spillBytes !== undefined && { max_temp_directory_size: `${Math.floor(spillBytes)}B` }),
       ...(threads !== undefined && { threads: String(threads) }),

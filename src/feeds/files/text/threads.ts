@@ -1,5 +1,5 @@
 import { availableParallelism } from "node:os";
-import { WorkerPool } from "../../../base/index.js";
+import { lend, WorkerPool } from "../../../base/index.js";
 import type { LoadContext } from "../options.js";
 import type { Block } from "./blocks.js";
 import { type TextTasks, textTasks } from "./tasks.js";
@@ -25,7 +25,7 @@ export function startThreads({ io, storage, memoryBytes }: LoadContext, contentB
   if (contentBytes < SMALL_BYTES) return { lanes: [textTasks(io.storage)], close: async () => undefined };
   const size = Math.max(
     1,
-    Math.min(MAX_THREADS, availableParallelism(), Math.floor(memoryBytes / THREAD_MEMORY_BYTES) - 1),
+    Math.min(MAX_THREADS, availableParallelism(), Math.floor(lend("loadThreads", memoryBytes) / THREAD_MEMORY_BYTES)),
   );
   const pool = new WorkerPool<TextTasks>({ script: WORKER, data: storage, size, keepIdle: true });
   pool.warm();
