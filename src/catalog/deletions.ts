@@ -9,7 +9,7 @@ import type { Sql } from "./store/database.js";
 
 /**
  * What clean-up has deleted from one table's folders. It stores this before it deletes, and then looks at the table once
- * more. So a commit either came first and keeps its files, or comes later and is held against this.
+ * more. So a commit either came first and keeps its files, or comes later and is compared with this.
  */
 export interface Deletions {
   /** The names of the files that it is about to delete. */

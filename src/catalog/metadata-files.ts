@@ -15,7 +15,7 @@ import {
 import { parseLocation, type Storage } from "../storage/index.js";
 import { isInside } from "./model/locations.js";
 import type { TableState } from "./model/table-model.js";
-import { modelOf } from "./rules/draft.js";
+import { modelOf } from "./rules/pending-table.js";
 import { SharedRuns } from "./shared-runs.js";
 
 const MAX_FILE_BYTES = 256 * 1024 * 1024;

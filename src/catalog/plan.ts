@@ -8,8 +8,8 @@ import { policyOf, tableRenameBreaks } from "./model/compatibility.js";
 import { nextFileLocation } from "./model/file-names.js";
 import { checkName, displayName, MissingError, nameKey, sqlName, type TableName } from "./model/names.js";
 import type { Parts } from "./parts.js";
-import { Draft, withModel } from "./rules/draft.js";
 import { guardDrop, guardNamespace, isUser, readOnly, refused } from "./rules/guards.js";
+import { PendingTable, withModel } from "./rules/pending-table.js";
 import type { Entry } from "./store/entries.js";
 import { type PlannedView, planViews } from "./view-changes.js";
 
@@ -31,7 +31,7 @@ export interface Plan {
   readonly views: readonly PlannedView[];
 }
 
-type Target = Found & { readonly projection: Projection };
+type ProjectedTable = Found & { readonly projection: Projection };
 
 function isCreation(change: TableChange): boolean {
   return change.requirements.some((requirement) => requirement.type === "assert-create");
@@ -41,7 +41,7 @@ async function targetOf(
   { lookup }: Parts,
   change: TableChange,
   freed: ReadonlySet<string>,
-): Promise<Target | undefined> {
+): Promise<ProjectedTable | undefined> {
   if (!change.uuid && !isCreation(change)) return lookup.read(change.name);
   const found = await (change.uuid ? lookup.findById(change.uuid) : lookup.find(change.name));
   if (!found || (!change.uuid && freed.has(found.entry.uuid))) return undefined;
@@ -75,9 +75,9 @@ function guardRename({ defaults }: Parts, name: TableName, { properties }: Table
     );
 }
 
-/** What the draft's rules made of the table, with all that follows from it. */
-function settled(commit: Commit, draft: Draft, before: TableMetadata | undefined): TableMetadata {
-  const table = withModel(draft.table);
+/** What the rules made of the table, with all that follows from it. */
+function settled(commit: Commit, pending: PendingTable, before: TableMetadata | undefined): TableMetadata {
+  const table = withModel(pending.table);
   const forgotten = new Set(commit.tables?.flatMap((change) => change.forgottenFiles ?? []));
   const hasNewSchema = before && before["current-schema-id"] !== table["current-schema-id"];
   return {
@@ -89,10 +89,16 @@ function settled(commit: Commit, draft: Draft, before: TableMetadata | undefined
   };
 }
 
-function finish(parts: Parts, commit: Commit, draft: Draft, before: Found | undefined, nowMs: number): PlannedTable {
-  const changed = settled(commit, draft, before?.file.metadata);
+function finish(
+  parts: Parts,
+  commit: Commit,
+  pending: PendingTable,
+  before: Found | undefined,
+  nowMs: number,
+): PlannedTable {
+  const changed = settled(commit, pending, before?.file.metadata);
   const uuid = changed["table-uuid"].toLowerCase();
-  const name = commit.renames?.find((rename) => rename.uuid === uuid)?.to ?? draft.name;
+  const name = commit.renames?.find((rename) => rename.uuid === uuid)?.to ?? pending.name;
   if (before && sameJson(changed, before.file.metadata))
     return { entry: { ...before.entry, name }, file: before.file, before, folder: undefined };
   const isClient = commit.author === "client";
@@ -103,7 +109,7 @@ function finish(parts: Parts, commit: Commit, draft: Draft, before: Found | unde
   const file: MetadataFile = {
     location: nextFileLocation(metadata.location, before?.file.location, !before || parts.database.covers(commit)),
     metadata,
-    model: draft.table.model,
+    model: pending.table.model,
     json: Buffer.from(stringifyTableMetadata(metadata)),
   };
   return { entry: { kind: "table", name, uuid, metadataLocation: file.location }, file, before, folder };
@@ -128,8 +134,8 @@ export async function planCommit(parts: Parts, commit: Commit): Promise<Plan> {
   const targets = await mapConcurrently(changes, FILES_AT_ONCE, (change) => targetOf(parts, change, freed));
 
   const rules = { author, defaults: parts.defaults, nowMs: Date.now() };
-  const drafts = new Map<Draft, Found | undefined>();
-  const byKey = new Map<string, Draft>();
+  const pendingTables = new Map<PendingTable, Found | undefined>();
+  const byKey = new Map<string, PendingTable>();
   const applied = changes.map((change, index) => {
     const target = targets[index];
     const projection = target?.projection ?? { kind: "table" };
@@ -137,20 +143,20 @@ export async function planCommit(parts: Parts, commit: Commit): Promise<Plan> {
       throw readOnly(change.name, target.entry.name);
     const isFreed = !target || freed.has(target.entry.uuid);
     const created = isFreed ? byKey.get(change.uuid ?? nameKey(change.name)) : undefined;
-    let draft = created ?? (target && byKey.get(target.entry.uuid));
-    const isNew = !draft && !target;
+    let pending = created ?? (target && byKey.get(target.entry.uuid));
+    const isNew = !pending && !target;
     if (isNew && !isCreation(change)) throw new MissingError("table", displayName(change.name));
-    draft ??= new Draft(target?.entry.name ?? change.name, target?.file, rules);
-    if (!drafts.has(draft)) drafts.set(draft, target);
+    pending ??= new PendingTable(target?.entry.name ?? change.name, target?.file, rules);
+    if (!pendingTables.has(pending)) pendingTables.set(pending, target);
     const branch = projection.kind === "ref" ? projection.ref : change.branch;
-    const report = draft.apply(isNew ? completed(parts, change) : change, branch);
-    byKey.set(draft.table.metadata["table-uuid"].toLowerCase(), draft);
-    if (isNew) byKey.set(nameKey(change.name), draft);
-    return { draft, projection, report };
+    const report = pending.apply(isNew ? completed(parts, change) : change, branch);
+    byKey.set(pending.table.metadata["table-uuid"].toLowerCase(), pending);
+    if (isNew) byKey.set(nameKey(change.name), pending);
+    return { pending, projection, report };
   });
 
   const planned = new Map(
-    [...drafts].map(([draft, before]) => [draft, finish(parts, commit, draft, before, rules.nowMs)]),
+    [...pendingTables].map(([pending, before]) => [pending, finish(parts, commit, pending, before, rules.nowMs)]),
   );
   const tables = [...planned.values()];
   for (const { entry, file } of isUser(author) ? renames : [])
@@ -159,7 +165,7 @@ export async function planCommit(parts: Parts, commit: Commit): Promise<Plan> {
   if (both) throw new LakeError("invalid", `A commit cannot both change and drop ${displayName(both.entry.name)}`);
   return {
     tables,
-    steps: applied.map(({ draft, ...step }) => ({ ...step, table: planned.get(draft)! })),
+    steps: applied.map(({ pending, ...step }) => ({ ...step, table: planned.get(pending)! })),
     renames,
     drops,
     views: await planViews(parts, commit),

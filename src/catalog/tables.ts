@@ -20,8 +20,8 @@ import { policyOf } from "./model/compatibility.js";
 import { nextFileLocation } from "./model/file-names.js";
 import { checkName, displayName, MissingError, nameKey, type TableName } from "./model/names.js";
 import type { Parts } from "./parts.js";
-import { withModel } from "./rules/draft.js";
 import { guardDrop, guardNamespace, readOnly, withoutReserved } from "./rules/guards.js";
+import { withModel } from "./rules/pending-table.js";
 import { checkFolderFree, claimFolder, deleteEntry, type Entry, insertEntry, nameTaken } from "./store/entries.js";
 import { loadNamespace } from "./store/namespaces.js";
 

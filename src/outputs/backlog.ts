@@ -58,7 +58,7 @@ export async function undeliveredSnapshots(
     const { sinceMs, needed } = backlogOf(config, record, table, cursor ?? freshCursor(table));
     const isRetained = (waitingSinceMs: number): boolean => Date.now() - waitingSinceMs <= config.retentionMs;
     if (isRetained(sinceMs)) for (const id of needed) kept.add(id);
-    for (const row of cursor?.held ?? []) if (isRetained(row.sinceMs)) kept.add(BigInt(row.snapshotId));
+    for (const row of cursor?.parked ?? []) if (isRetained(row.sinceMs)) kept.add(BigInt(row.snapshotId));
   }
   return [...kept];
 }
@@ -81,7 +81,7 @@ export async function followedTables(
   return followed;
 }
 
-/** Whether the receiver has all that the lake held at that time, but for the rows that are held back. */
+/** Whether the receiver has all that the lake had at that time, but for the rows that are parked. */
 export async function hasTaken(catalog: Catalog, config: OutputConfig, atMs: number): Promise<boolean> {
   const state = new OutputState(catalog, config.id);
   const [record, cursors] = [await state.record(), await state.cursors()];

@@ -5,7 +5,7 @@ import { passed, snapshotOf } from "./history.js";
 import type { Progress } from "./progress.js";
 import type { Sink } from "./sink.js";
 import { freshCursor } from "./starting-point.js";
-import type { Cursor, HeldRow } from "./state.js";
+import type { Cursor, ParkedRow } from "./state.js";
 import { earliest, nextStep, type Step, type Turn } from "./step.js";
 import { tableFilter } from "./table-filter.js";
 
@@ -29,8 +29,8 @@ export class Dispatcher {
   private readonly settled = new Map<string, string>();
   private readonly isChosen: (table: TableName) => boolean;
   private auditedMs = 0;
-  /** When each held row was last sent again. One that an earlier run held back is due at once. */
-  private readonly resentMs = new WeakMap<HeldRow, number>();
+  /** When each parked row was last sent again. One from an earlier run is due at once. */
+  private readonly resentMs = new WeakMap<ParkedRow, number>();
   private readonly startedMs = Date.now();
 
   constructor(
@@ -40,7 +40,7 @@ export class Dispatcher {
     this.isChosen = tableFilter(config.tables);
   }
 
-  /** Delivers what the lake held at one moment. "more" means that it ran out of time first. */
+  /** Delivers what the lake had at one moment. "more" means that it ran out of time first. */
   async round(): Promise<"idle" | "done" | "more"> {
     const { progress, signal } = this.parts;
     await this.announce();
@@ -117,10 +117,10 @@ export class Dispatcher {
     }
   }
 
-  private dueRow({ held }: Cursor): HeldRow | undefined {
-    const triedMs = (row: HeldRow): number =>
+  private dueRow({ parked }: Cursor): ParkedRow | undefined {
+    const triedMs = (row: ParkedRow): number =>
       this.resentMs.get(row) ?? (row.sinceMs < this.startedMs ? 0 : row.sinceMs);
-    return held?.find((row) => Date.now() >= triedMs(row) + RESEND_EVERY_MS);
+    return parked?.find((row) => Date.now() >= triedMs(row) + RESEND_EVERY_MS);
   }
 
   private async take({ table, step, withheld }: Turn): Promise<void> {

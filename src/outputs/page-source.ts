@@ -2,19 +2,19 @@ import { type Log, lend, type TaskControl, WorkerPool } from "../base/index.js";
 import { displayName } from "../catalog/index.js";
 import type { StorageConfig } from "../storage/index.js";
 import type { OutputsContext } from "./config.js";
-import { snapshotsOfHeld } from "./held-rows.js";
 import { followsCursor, passed, snapshotOf } from "./history.js";
 import { RowsRefused } from "./http-client.js";
-import type { HeldRowRequest, Page, PageRequest, RowsRequest } from "./pages.js";
+import type { Page, PageRequest, ParkedRowRequest, RowsRequest } from "./pages.js";
+import { snapshotsOfParked } from "./parked-rows.js";
 import type { SinkTurn } from "./sink.js";
-import type { Cursor, HeldRow, Sending } from "./state.js";
+import type { Cursor, ParkedRow, Sending } from "./state.js";
 
 /** Of one table. A receiver that refuses more has trouble with more than single rows. */
-const MAX_HELD_ROWS = 1000;
+const MAX_PARKED_ROWS = 1000;
 
 export type PageTasks = {
   page(request: PageRequest, control: TaskControl): Promise<Page>;
-  heldRow(request: HeldRowRequest, control: TaskControl): Promise<Page>;
+  parkedRow(request: ParkedRowRequest, control: TaskControl): Promise<Page>;
 };
 
 export interface PagerSettings {
@@ -32,7 +32,7 @@ export function pageWorker({ storage, memoryBytes }: OutputsContext): WorkerPool
 }
 
 function rowsRequest({ table, cursor, withheld }: SinkTurn, { encoding, kinds }: Form): RowsRequest {
-  const snapshots = snapshotsOfHeld(table.metadata, cursor.held ?? []);
+  const snapshots = snapshotsOfParked(table.metadata, cursor.parked ?? []);
   return {
     encoding,
     // Rows cannot be named without their key. Once that is masked, all of them are sent again.
@@ -55,7 +55,7 @@ async function refusalOf(sending: Promise<void>): Promise<RowsRefused | undefine
 
 /**
  * One output's way to the rows that a cursor has yet to send. A page that is refused for its rows is halved until the row
- * at fault is alone. That one is then held back, and all others go on.
+ * at fault is alone. That one is then parked, and all others go on.
  */
 export class PageSource {
   /** Kept while it fails, so that each retry does not work out the whole change again. */
@@ -74,43 +74,43 @@ export class PageSource {
       : this.sendNext(turn, cursor.sending!, form, send);
   }
 
-  private async resend(turn: SinkTurn, row: HeldRow, form: Form, send: Send): Promise<Cursor> {
+  private async resend(turn: SinkTurn, row: ParkedRow, form: Form, send: Send): Promise<Cursor> {
     const { cursor } = turn;
-    const page = await this.pool.run("heldRow", { ...rowsRequest(turn, form), row }, { signal: this.terms.signal });
+    const page = await this.pool.run("parkedRow", { ...rowsRequest(turn, form), row }, { signal: this.terms.signal });
     if (await refusalOf(send(page))) return cursor;
-    return { ...cursor, held: cursor.held?.filter((other) => other !== row) };
+    return { ...cursor, parked: cursor.parked?.filter((other) => other !== row) };
   }
 
   private async sendNext(turn: SinkTurn, sending: Sending, form: Form, send: Send): Promise<Cursor> {
     const { table, cursor, step } = turn;
     // All rows take the place of all that came before.
-    const heldBefore = sending.whole && sending.sentRows === 0 ? [] : (cursor.held ?? []);
+    const parkedBefore = sending.whole && sending.sentRows === 0 ? [] : (cursor.parked ?? []);
     const { failed } = this;
     const isSame = failed?.turn.cursor === cursor && String(failed.turn.withheld) === String(turn.withheld);
-    const page = isSame ? failed.page : await this.read(turn, sending, heldBefore, form);
+    const page = isSame ? failed.page : await this.read(turn, sending, parkedBefore, form);
     this.failed = { turn, page };
     const refusal = await refusalOf(send(page));
-    const held = heldBefore.filter((_, index) => index !== page.replacesHeld);
-    if (refusal && (page.rowCount === 0 || held.length >= MAX_HELD_ROWS)) throw refusal;
+    const parked = parkedBefore.filter((_, index) => index !== page.replacesParked);
+    if (refusal && (page.rowCount === 0 || parked.length >= MAX_PARKED_ROWS)) throw refusal;
     this.failed = undefined;
     if (refusal) {
       const { kind, place, rowCount } = page;
       if (!kind || !place) return { ...cursor, sending: { ...sending, maxRows: Math.ceil(rowCount / 2) } };
-      const afterVersion = heldBefore.find((row) => !held.includes(row))?.afterVersion ?? cursor.version;
-      held.push({ ...place, kind, afterVersion, sinceMs: Date.now(), reason: refusal.message });
+      const afterVersion = parkedBefore.find((row) => !parked.includes(row))?.afterVersion ?? cursor.version;
+      parked.push({ ...place, kind, afterVersion, sinceMs: Date.now(), reason: refusal.message });
       const name = displayName(table.name);
       this.terms.log.warn(
         { table: name },
-        `A row of ${name} is held back; \`lake status\` has its key. ${refusal.message}`,
+        `A row of ${name} is parked; \`lake status\` has its key. ${refusal.message}`,
       );
     }
-    const after = { ...cursor, held: held.length > 0 ? held : undefined };
+    const after = { ...cursor, parked: parked.length > 0 ? parked : undefined };
     if (page.nextOffset === undefined) return { ...after, ...passed(step.snapshot, sending.version) };
     const maxRows = sending.maxRows && 2 * sending.maxRows < form.maxRows ? 2 * sending.maxRows : undefined;
     return { ...after, sending: { ...sending, sentRows: page.nextOffset, maxRows } };
   }
 
-  private read(turn: SinkTurn, sending: Sending, held: readonly HeldRow[], form: Form): Promise<Page> {
+  private read(turn: SinkTurn, sending: Sending, parked: readonly ParkedRow[], form: Form): Promise<Page> {
     const { table, cursor, step } = turn;
     const { snapshot } = step;
     const request: PageRequest = {
@@ -119,7 +119,7 @@ export class PageSource {
       between: [sending.whole ? undefined : snapshotOf(table.metadata, cursor.snapshotId), snapshot],
       // Copies and compactions write rows again that have not changed.
       compares: !snapshot || !followsCursor(snapshot, cursor) || snapshot.summary?.["lake.cause"] !== undefined,
-      held,
+      parked,
       offset: sending.sentRows,
       maxRows: Math.min(form.maxRows, sending.maxRows ?? form.maxRows),
     };

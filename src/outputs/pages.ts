@@ -11,10 +11,10 @@ import {
   type TableReader,
 } from "../reader/index.js";
 import { bulkWriter } from "./documents.js";
-import { netChange, readRowAt } from "./held-rows.js";
 import { idOf, snapshotOf } from "./history.js";
 import { keyFields, type Layout } from "./layout.js";
-import type { HeldRow, RowPlace } from "./state.js";
+import { netChange, readRowAt } from "./parked-rows.js";
+import type { ParkedRow, RowPlace } from "./state.js";
 import { objectWriter, type RowWriter } from "./values.js";
 
 /** A page ends with the row that takes it past this many characters. */
@@ -23,7 +23,7 @@ const PAGE_LENGTH = 1_000_000;
 export type Encoding = { readonly kind: "rows" } | { readonly kind: "bulk"; readonly version: string };
 
 export interface RowsRequest {
-  /** Of the snapshots, it needs only those of held rows. */
+  /** Of the snapshots, it needs only those of parked rows. */
   readonly metadata: TableMetadata;
   readonly layout: Layout;
   /** The IDs of fields that the rows go without. */
@@ -41,13 +41,13 @@ export interface PageRequest extends RowsRequest {
   /** Leaves out the rows that were written again with the same values, which costs reading their old values. */
   readonly compares: boolean;
   /** A change of one of these gets a page of its own. */
-  readonly held: readonly HeldRow[];
+  readonly parked: readonly ParkedRow[];
   readonly offset: number;
   readonly maxRows: number;
 }
 
-export interface HeldRowRequest extends RowsRequest {
-  readonly row: HeldRow;
+export interface ParkedRowRequest extends RowsRequest {
+  readonly row: ParkedRow;
 }
 
 export interface Page {
@@ -57,8 +57,8 @@ export interface Page {
   readonly rowCount: number;
   /** Where its row lies, if it has just one. */
   readonly place?: RowPlace | undefined;
-  /** The index of the held row whose change this page takes in. */
-  readonly replacesHeld?: number | undefined;
+  /** The index of the parked row whose change this page takes in. */
+  readonly replacesParked?: number | undefined;
   /** Undefined after the last page. */
   readonly nextOffset: number | undefined;
 }
@@ -106,8 +106,8 @@ export class Pager {
 
   async page(request: PageRequest, signal: AbortSignal): Promise<Page> {
     const reading = await this.reading(request, signal);
-    const { kinds, held, layout, between } = request;
-    const heldByIdentity = await this.identities(request);
+    const { kinds, parked, layout, between } = request;
+    const parkedByIdentity = await this.identities(request);
     const parts: string[] = [];
     let [start, length] = [0, 0];
     let kind: ChangeKind | undefined;
@@ -120,13 +120,13 @@ export class Pager {
       const first = start;
       start += change.rows.size;
       const isWanted = kinds.includes(change.kind);
-      if (start <= request.offset || !(isWanted || held.length > 0)) continue;
+      if (start <= request.offset || !(isWanted || parked.length > 0)) continue;
       if (kind && kind !== change.kind) return page(first);
       const { path } = change.task.file;
       const snapshotId = idOf(between[change.kind === "deleted" ? 0 : 1])!;
       const write = writerFor(change.kind, request);
       const netOf = (index: number): ReturnType<typeof netChange> =>
-        netChange(held[index]!.kind, change.kind, layout.key.length > 0);
+        netChange(parked[index]!.kind, change.kind, layout.key.length > 0);
       if (reading.listed?.change !== change) reading.listed = { change, positions: change.rows.positions() };
       const { positions } = reading.listed;
       const { rowGroups } = await openFile(this.io, change.task);
@@ -137,18 +137,18 @@ export class Pager {
         for (const end = countBelow(positions, firstRow + rowCount); at < end; at++) {
           if (parts.length >= request.maxRows || length >= PAGE_LENGTH) return page(first + at);
           const position = positions[at]!;
-          if (held.length > 0)
+          if (parked.length > 0)
             identify ??= identifier(await this.rowGroup(change, group, identityFields(request)), path);
-          const replacesHeld = identify && heldByIdentity.get(identify(position - firstRow, position))?.find(netOf);
-          if (replacesHeld !== undefined) {
+          const replacesParked = identify && parkedByIdentity.get(identify(position - firstRow, position))?.find(netOf);
+          if (replacesParked !== undefined) {
             if (parts.length > 0) return page(first + at);
             const metadata = { ...request.metadata, snapshots: between.filter((snapshot) => snapshot !== undefined) };
             const alone = await this.row(
               { ...request, metadata },
               { snapshotId, path, position },
-              netOf(replacesHeld)!,
+              netOf(replacesParked)!,
             );
-            return { ...alone, replacesHeld, nextOffset: first + at + 1 };
+            return { ...alone, replacesParked, nextOffset: first + at + 1 };
           }
           if (!isWanted) continue;
           batch ??= await this.rowGroup(change, group, fieldsFor(change.kind, request));
@@ -173,11 +173,11 @@ export class Pager {
     return { kind, text, rowCount: 1, place, nextOffset: undefined };
   }
 
-  /** The indexes of the held rows, by their identity under the present layout. */
+  /** The indexes of the parked rows, by their identity under the present layout. */
   private async identities(request: PageRequest): Promise<Map<string, number[]>> {
     const fields = identityFields(request);
     const indexes = new Map<string, number[]>();
-    for (const [index, row] of request.held.entries()) {
+    for (const [index, row] of request.parked.entries()) {
       // It has expired, and a gap is told next.
       if (!snapshotOf(request.metadata, row.snapshotId)) continue;
       const identity = await this.cache.load(

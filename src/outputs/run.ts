@@ -94,10 +94,10 @@ export async function runOutputs(context: OutputsContext, options: OutputsOption
   await Promise.all([pool.close(), watching, ...[...running.values()].map(({ stop }) => stop())]);
 }
 
-/** Why the output has not taken all that the lake held at that time, if it has not. */
+/** Why the output has not taken all that the lake had at that time, if it has not. */
 async function shortfall(context: OutputsContext, config: OutputConfig, atMs: number): Promise<string[]> {
-  const { state, heldRows, problems } = await outputStatus(context, config);
-  if (state !== "disabled" && heldRows === 0 && (await hasTaken(context.catalog, config, atMs))) return [];
+  const { state, parkedRows, problems } = await outputStatus(context, config);
+  if (state !== "disabled" && parkedRows === 0 && (await hasTaken(context.catalog, config, atMs))) return [];
   return problems.length > 0 ? problems.map(describeProblem) : ["Some changes are still waiting."];
 }
 

@@ -35,7 +35,7 @@ export interface RowPlace {
 }
 
 /** A change of one row that the receiver refused. Only its place is stored, so that a purge leaves nothing of it here. */
-export interface HeldRow extends RowPlace {
+export interface ParkedRow extends RowPlace {
   readonly kind: ChangeKind;
   /** The version before the change. */
   readonly afterVersion: string;
@@ -63,7 +63,7 @@ export interface Cursor {
   /** Counts the notices sent, so that equal ones get different IDs. */
   readonly notices: number;
   readonly sending?: Sending | undefined;
-  readonly held?: readonly HeldRow[] | undefined;
+  readonly parked?: readonly ParkedRow[] | undefined;
   /** The search index that is being written, and how the last write left it. */
   readonly index?: string | undefined;
   readonly checkpoint?: IndexCheckpoint | undefined;
@@ -96,7 +96,7 @@ const readSending = object(
   { snapshotId: text, whole: oneOf("start", "truncate", "schema", "gap"), maxRows: number },
 );
 
-const readHeldRow = object({
+const readParkedRow = object({
   snapshotId: text,
   path: text,
   position: natural,
@@ -114,7 +114,7 @@ const CURSOR = new StateKind<Cursor>(
       layout: object({ name: readTableName, fields: listOf(readField), key: listOf(natural) }, { mirror: text }),
       snapshotId: text,
       sending: readSending,
-      held: listOf(readHeldRow),
+      parked: listOf(readParkedRow),
       index: text,
       checkpoint: object({ uuid: text, seqNos: listOf(number) }),
     },

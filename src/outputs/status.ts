@@ -5,13 +5,13 @@ import { tableReader } from "../reader/index.js";
 import { openStorage } from "../storage/index.js";
 import { backlogOf, type FollowedTable, followedTables } from "./backlog.js";
 import type { OutputConfig, OutputsContext } from "./config.js";
-import { readRowAt } from "./held-rows.js";
 import { keyFields } from "./layout.js";
-import { type HeldRow, type OutputRecord, OutputState } from "./state.js";
+import { readRowAt } from "./parked-rows.js";
+import { type OutputRecord, OutputState, type ParkedRow } from "./state.js";
 import { tableFilter } from "./table-filter.js";
 
 const GAP_WARNING_MS = 7 * 86_400_000;
-/** Naming a held row costs a read of its file. */
+/** Naming a parked row costs a read of its file. */
 const NAMING = { rows: 10, patienceMs: 3000, keyLength: 200 };
 
 export type StatusContext = Pick<OutputsContext, "catalog" | "storage" | "withheld">;
@@ -28,7 +28,7 @@ export interface OutputStatus {
   readonly backlogCommits: number;
   /** How long the oldest undelivered change has waited. */
   readonly backlogSeconds: number;
-  readonly heldRows: number;
+  readonly parkedRows: number;
   readonly warnings: readonly string[];
   readonly lastError: string | undefined;
 }
@@ -37,7 +37,7 @@ export interface OutputStatus {
 async function keyOf(
   context: StatusContext,
   { table, cursor }: FollowedTable,
-  row: HeldRow,
+  row: ParkedRow,
 ): Promise<string | undefined> {
   const key = cursor.layout ? keyFields(cursor.layout) : [];
   const withheld = await context.withheld()(table);
@@ -55,17 +55,17 @@ async function keyOf(
   }
 }
 
-async function heldRowProblems(context: StatusContext, followed: readonly FollowedTable[]): Promise<Problem[]> {
+async function parkedRowProblems(context: StatusContext, followed: readonly FollowedTable[]): Promise<Problem[]> {
   const fix = "Change or delete the row, or let the receiver take it. Lake tries it again every minute.";
-  const held = followed.flatMap((each) => (each.cursor.held ?? []).map((row) => ({ each, row })));
-  const named = held.slice(0, NAMING.rows).map(async ({ each, row }): Promise<Problem> => {
+  const parked = followed.flatMap((each) => (each.cursor.parked ?? []).map((row) => ({ each, row })));
+  const named = parked.slice(0, NAMING.rows).map(async ({ each, row }): Promise<Problem> => {
     const key = await keyOf(context, each, row);
     const subject = key === undefined ? `Row ${row.position} of ${row.path}` : `The row ${key}`;
-    return { table: displayName(each.table.name), cause: `${subject} is held back: ${row.reason}`, fix };
+    return { table: displayName(each.table.name), cause: `${subject} is parked: ${row.reason}`, fix };
   });
-  const others = held.slice(NAMING.rows);
+  const others = parked.slice(NAMING.rows);
   const tables = [...new Set(others.map(({ each }) => displayName(each.table.name)))].join(", ");
-  const rest = { cause: `Also held back: ${count(others.length, "more row")} of ${tables}.`, fix };
+  const rest = { cause: `Also parked: ${count(others.length, "more row")} of ${tables}.`, fix };
   return [...(await Promise.all(named)), ...(others.length > 0 ? [rest] : [])];
 }
 
@@ -126,7 +126,7 @@ export async function outputStatus(context: StatusContext, config: OutputConfig)
   const problems = [
     deliveryProblem(config, state, record?.failure, backlogCommits > 0) ?? [],
     waitedMs > config.retentionMs ? overdue : [],
-    await heldRowProblems(context, followed),
+    await parkedRowProblems(context, followed),
   ].flat();
   return {
     name: config.id,
@@ -136,7 +136,7 @@ export async function outputStatus(context: StatusContext, config: OutputConfig)
     problems,
     backlogCommits,
     backlogSeconds: backlogCommits > 0 ? Math.round(waitedMs / 100) / 10 : 0,
-    heldRows: followed.reduce((sum, { cursor }) => sum + (cursor.held?.length ?? 0), 0),
+    parkedRows: followed.reduce((sum, { cursor }) => sum + (cursor.parked?.length ?? 0), 0),
     warnings: warningsOf(config, record, followed),
     lastError: record?.failure?.message,
   };

@@ -2,7 +2,7 @@ import type { StoredTable } from "../catalog/index.js";
 import { type Snapshot, sameJson } from "../format/index.js";
 import { followsCursor, isCompaction, mainLine, positionOf, snapshotOf, waitingSnapshots } from "./history.js";
 import { type Layout, layoutOf } from "./layout.js";
-import type { Cursor, HeldRow } from "./state.js";
+import type { Cursor, ParkedRow } from "./state.js";
 
 /** The next thing that an output has to do for a table. `snapshot` is the change that it belongs to. */
 export type Step = { readonly snapshot: Snapshot | undefined } & (
@@ -12,8 +12,8 @@ export type Step = { readonly snapshot: Snapshot | undefined } & (
   | { readonly kind: "begin"; readonly snapshot: Snapshot }
   /** The next page of the change that the cursor is sending. */
   | { readonly kind: "page" }
-  /** Another try at a row that is held back. */
-  | { readonly kind: "resend"; readonly row: HeldRow }
+  /** Another try at a row that is parked. */
+  | { readonly kind: "resend"; readonly row: ParkedRow }
   /** What is needed to work out the next change has expired, or was purged. */
   | { readonly kind: "gap" }
 );
@@ -34,7 +34,7 @@ export function nextStep(table: StoredTable, cursor: Cursor, followsMoves: boole
   if (snapshot && isCompaction(snapshot) && followsCursor(snapshot, cursor) && !followsMoves)
     return { kind: "pass", snapshot };
   if (isLost(snapshotId) || (snapshotId && mainLine(metadata).length === 0)) return { kind: "gap", snapshot };
-  if (cursor.held?.some((row) => isLost(row.snapshotId)))
+  if (cursor.parked?.some((row) => isLost(row.snapshotId)))
     return { kind: "gap", snapshot: snapshotOf(metadata, snapshotId) };
   const layout = layoutOf(table, snapshot, cursor.layout);
   if (!sameJson(layout, cursor.layout)) return { kind: "describe", layout, snapshot };

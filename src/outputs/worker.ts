@@ -10,5 +10,5 @@ const pager = new Pager(tableReader(openStorage(storage), cacheBytes), new Cache
 
 serveTasks({
   page: (request, { signal }) => pager.page(request, signal),
-  heldRow: (request) => pager.row(request, request.row, request.row.kind),
+  parkedRow: (request) => pager.row(request, request.row, request.row.kind),
 } satisfies PageTasks);

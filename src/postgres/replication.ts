@@ -44,7 +44,7 @@ export class ReplicationStream {
   private readonly timer: NodeJS.Timeout;
   private received: Lsn;
   private heardAtMs = Date.now();
-  private held = false;
+  private isPaused = false;
   private resting = false;
   private turnBytes = 0;
   private bytesSinceRest = 0;
@@ -84,7 +84,7 @@ export class ReplicationStream {
 
   /** Since Postgres last sent anything, though it is asked to every few seconds. */
   get silentMs(): number {
-    return this.held ? 0 : Date.now() - this.heardAtMs;
+    return this.isPaused ? 0 : Date.now() - this.heardAtMs;
   }
 
   /** Moves the slot, which only a flush position does, and takes that back at once. */
@@ -96,9 +96,9 @@ export class ReplicationStream {
   }
 
   /** Stops reading, so that Postgres waits, or goes on. */
-  hold(held: boolean): void {
-    if (this.held) this.heardAtMs = Date.now();
-    this.held = held;
+  pauseReading(isPaused: boolean): void {
+    if (this.isPaused) this.heardAtMs = Date.now();
+    this.isPaused = isPaused;
     this.flow();
   }
 
@@ -106,7 +106,7 @@ export class ReplicationStream {
   async close(): Promise<void> {
     clearInterval(this.timer);
     const deadline = setTimeout(() => this.db.cut(), 1000);
-    this.hold(false);
+    this.pauseReading(false);
     await this.db.close();
     clearTimeout(deadline);
   }
@@ -138,7 +138,7 @@ export class ReplicationStream {
   }
 
   private flow(): void {
-    if (this.held || this.resting) this.db.socket.pause();
+    if (this.isPaused || this.resting) this.db.socket.pause();
     else this.db.socket.resume();
   }
 

@@ -3,9 +3,9 @@ import {
   type Commit,
   type CommitResult,
   nameKey,
+  PendingTable,
   type Policy,
   type StoredTable,
-  TableDraft,
   type TableName,
 } from "../catalog/index.js";
 
@@ -53,9 +53,9 @@ export class MemoryCatalog {
       const { uuid } = change;
       invariant(uuid, "a mirror finds its tables by their UUIDs");
       const before = this.byUuid.get(uuid);
-      const draft = new TableDraft(before?.name ?? change.name, before, rules);
-      const report = draft.apply(change);
-      const table = { ...draft.table, name: draft.name, uuid, metadataLocation: "" };
+      const pending = new PendingTable(before?.name ?? change.name, before, rules);
+      const report = pending.apply(change);
+      const table = { ...pending.table, name: pending.name, uuid, metadataLocation: "" };
       this.byUuid.set(uuid, table);
       return { table, report };
     });

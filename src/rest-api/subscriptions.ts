@@ -54,8 +54,17 @@ export function subscriptionRoutes(catalog: Catalog, services: SubscriptionServi
     route("GET", "/{id}", async ({ params }) => {
       const subscription = await subscriptions.get(params.id!);
       const status = await services.status(subscription);
-      const { state, healthy, problems, warnings, backlogCommits, backlogSeconds, heldRows, lastError = null } = status;
-      const backlog = { backlog_commits: backlogCommits, backlog_seconds: backlogSeconds, held_rows: heldRows };
+      const {
+        state,
+        healthy,
+        problems,
+        warnings,
+        backlogCommits,
+        backlogSeconds,
+        parkedRows,
+        lastError = null,
+      } = status;
+      const backlog = { backlog_commits: backlogCommits, backlog_seconds: backlogSeconds, parked_rows: parkedRows };
       return ok({
         ...publicFacts(subscription),
         state,

@@ -17,7 +17,7 @@ const PART_BYTES = 8 * 1024 * 1024;
 const PARTS_IN_FLIGHT = 2;
 const WRITE_ID = "lake-write";
 
-export interface Target {
+export interface S3Object {
   readonly Bucket: string;
   readonly Key: string;
 }
@@ -26,7 +26,7 @@ export interface Target {
 export type Sender = Pick<S3Client, "config" | "send">;
 
 /** Sends a small file in one request, and a large one in parts while the caller makes the next. */
-export function openUpload(sender: Sender, target: Target): FileSink {
+export function openUpload(sender: Sender, target: S3Object): FileSink {
   const id = randomUUID();
   const recover = async (command: object, error: unknown): Promise<object> => {
     // The failure that led to the abort is the one to report.
@@ -65,7 +65,11 @@ export function openUpload(sender: Sender, target: Target): FileSink {
   };
 }
 
-async function hasPartSince(sender: Sender, upload: Target & { UploadId: string }, sinceMs: number): Promise<boolean> {
+async function hasPartSince(
+  sender: Sender,
+  upload: S3Object & { UploadId: string },
+  sinceMs: number,
+): Promise<boolean> {
   for (let PartNumberMarker: string | undefined; ; ) {
     const page = await sender.send(new ListPartsCommand({ ...upload, PartNumberMarker }));
     if (page.Parts?.some(({ LastModified }) => Number(LastModified ?? sinceMs) >= sinceMs)) return true;
@@ -74,7 +78,7 @@ async function hasPartSince(sender: Sender, upload: Target & { UploadId: string 
   }
 }
 
-export async function abortIdleUploads(sender: Sender, folder: Target, idleSinceMs: number): Promise<void> {
+export async function abortIdleUploads(sender: Sender, folder: S3Object, idleSinceMs: number): Promise<void> {
   const { Bucket, Key: Prefix } = folder;
   for (let marker = {}; ; ) {
     const page = await sender.send(new ListMultipartUploadsCommand({ Bucket, Prefix, ...marker }));

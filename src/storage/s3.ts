@@ -10,7 +10,7 @@ import {
 } from "@aws-sdk/client-s3";
 import { invariant, isLakeError, LakeError, retry } from "../base/index.js";
 import { joinLocation, parseLocation } from "./location.js";
-import { abortIdleUploads, openUpload, type Sender, type Target } from "./multipart.js";
+import { abortIdleUploads, openUpload, type S3Object, type Sender } from "./multipart.js";
 import { s3Error } from "./s3-error.js";
 import type { Backend, FileSink, S3Config, StoredFile } from "./storage.js";
 
@@ -21,7 +21,7 @@ const SILENCE_TIMEOUT_MS = 30_000;
 /** Ends a request that trickles. */
 const REQUEST_TIMEOUT_MS = 600_000;
 
-type Request<T> = (target: Target, options: { abortSignal: AbortSignal }) => Promise<T>;
+type Request<T> = (target: S3Object, options: { abortSignal: AbortSignal }) => Promise<T>;
 
 export class S3Storage implements Backend {
   private readonly client: S3Client;
@@ -146,7 +146,7 @@ export class S3Storage implements Backend {
   }
 }
 
-function targetOf(url: string): Target {
+function targetOf(url: string): S3Object {
   const location = parseLocation(url);
   invariant(location.kind === "s3", `${url} is on S3`);
   return { Bucket: location.bucket, Key: location.key };

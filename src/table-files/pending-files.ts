@@ -8,7 +8,7 @@ function leaseNames(location: string): string[] {
 }
 
 /** Clean-up spares what is written to the table's folder from now until the lease ends, however long that takes. */
-export async function holdPendingFiles(catalog: LeaseStore, location: string): Promise<Lease | undefined> {
+export async function protectPendingFiles(catalog: LeaseStore, location: string): Promise<Lease | undefined> {
   for (const name of leaseNames(location)) {
     const lease = await catalog.acquireLease(name);
     if (lease) return lease;

@@ -5,6 +5,7 @@ export { dueForMerge, groupBy, pack } from "./grouping.js";
 export { joinMatches, type Matches, selectMatches } from "./matches.js";
 export { isLakeFileName } from "./parquet-sink.js";
 export { findColumn } from "./partitioner.js";
+export { populatedFields } from "./populated-fields.js";
 export type { SavedEdit } from "./saved-edit.js";
 export type { FinishOptions } from "./snapshot.js";
 export { sourcePartitionFolder, sourcePartitionOf } from "./source-partitions.js";

@@ -147,7 +147,7 @@ test("an index that went back to a snapshot, or that another wrote to, is built 
   await after("DELETE FROM goods WHERE id = 7", "goods");
 });
 
-test("a document that the cluster refuses holds back no other, and follows when its row changes", async () => {
+test("a document that the cluster refuses delays no other, and follows when its row changes", async () => {
   await db.sql("CREATE TABLE words (id int PRIMARY KEY, word text)");
   await until("the index", async () => (await documents("words"))?.length === 0);
   // Lucene takes no term of more than 32,766 bytes.
@@ -160,7 +160,7 @@ test("a document that the cluster refuses holds back no other, and follows when 
   await until("the other rows", async () => (await hits("words")).length === 4);
   expect(await lake.attempt("status", "--check")).toMatchObject({
     code: 1,
-    stdout: expect.stringMatching(/public.words: The row id=3 is held back: .*illegal_argument_exception/),
+    stdout: expect.stringMatching(/public.words: The row id=3 is parked: .*illegal_argument_exception/),
   });
   await after("UPDATE words SET word = 'short' WHERE id = 3", "words");
   await until("good health", async () => (await lake.attempt("status", "--check")).code === 0);

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import type { Catalog } from "../../src/catalog/index.js";
 import { currentSchema, currentSnapshot } from "../../src/format/index.js";
-import { holdPendingFiles } from "../../src/table-files/index.js";
+import { protectPendingFiles } from "../../src/table-files/index.js";
 import { TableEdit } from "../../src/writer/index.js";
 import { named } from "../support/catalog.js";
 import { batchOf, filesIn, sorted } from "../support/tables.js";
@@ -150,7 +150,7 @@ test("with no grace period, the batch that a mirror is writing still keeps its f
 
 test("a writer that holds its pending files keeps them, however long it takes and whatever is committed", async () => {
   const t = await tendedTable();
-  const hold = await holdPendingFiles(t.catalog, t.location);
+  const hold = await protectPendingFiles(t.catalog, t.location);
   const edit = await TableEdit.open(t.newIo(), { location: t.location, metadata: (await t.stored()).metadata });
   await edit.append(batchOf(FIELDS, [[2, "b"]]));
   await t.write([[1, "a"]]);

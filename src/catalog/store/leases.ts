@@ -8,14 +8,14 @@ import type { LeaseRow } from "./rows.js";
 const LIFETIME_MS = 10_000;
 const RENEW_EVERY_MS = 2000;
 
-interface Held {
+interface OwnLease {
   readonly lease: Lease;
   readonly end: (reason: LakeError) => void;
 }
 
 /** Expiry only lets another take a lease. Safety comes from the token, which each fenced commit checks. */
 export class Leases {
-  private readonly held = new Map<string, Held>();
+  private readonly own = new Map<string, OwnLease>();
   private readonly pidSpace = pidSpace();
 
   constructor(
@@ -63,12 +63,12 @@ export class Leases {
       if (renewed.numUpdatedRows > 0n) return;
     }
     const lost = new LakeError("conflict", `This process no longer holds the lease ${lease.name}`);
-    this.held.get(lease.token)?.end(lost);
+    this.own.get(lease.token)?.end(lost);
     throw lost;
   }
 
   async releaseAll(): Promise<void> {
-    await Promise.all([...this.held.values()].map(({ lease }) => lease.release()));
+    await Promise.all([...this.own.values()].map(({ lease }) => lease.release()));
   }
 
   private look(name: string): Promise<{ row: LeaseRow | undefined; isLive: boolean; nowMs: number }> {
@@ -87,7 +87,7 @@ export class Leases {
     let isRenewing = false;
     const end = (reason: LakeError): void => {
       clearInterval(timer);
-      this.held.delete(token);
+      this.own.delete(token);
       controller.abort(reason);
     };
     const complain = (error: unknown): void =>
@@ -107,13 +107,13 @@ export class Leases {
     };
     const timer = setInterval(renew, RENEW_EVERY_MS).unref();
     const release = async (): Promise<void> => {
-      if (!this.held.has(token)) return;
+      if (!this.own.has(token)) return;
       end(new LakeError("conflict", `The lease ${name} was released`));
       // If this fails, the lease runs out by itself.
       await this.database.run((sql) => sql.deleteFrom("leases").where("token", "=", token).execute()).catch(complain);
     };
     const lease: Lease = { name, token, signal: controller.signal, release };
-    this.held.set(token, { lease, end });
+    this.own.set(token, { lease, end });
     return lease;
   }
 }

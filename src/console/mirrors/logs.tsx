@@ -4,7 +4,7 @@ import { quoteString } from "../client/sql-text.js";
 import { visible } from "../client/words.js";
 import { Ago, Scroller, Section } from "../parts/layout.js";
 import { Await, Badge } from "../parts/notices.js";
-import { openInSqlBox } from "../sql/draft.js";
+import { openInSqlBox } from "../sql/saved-statements.js";
 import type { MirrorInfo } from "../wire.js";
 
 const EVERY_MS = 15_000;

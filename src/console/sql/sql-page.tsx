@@ -9,8 +9,8 @@ import { Icon } from "../parts/icon.js";
 import { PageHead, Scroller, Section } from "../parts/layout.js";
 import { Failure, Notice } from "../parts/notices.js";
 import type { Listing, PlanResult, SessionInfo, SqlResult } from "../wire.js";
-import { recentStatements, rememberStatement, saveDraft, savedDraft } from "./draft.js";
 import { Plan } from "./plan.js";
+import { recentStatements, rememberStatement, savedSql, saveSql } from "./saved-statements.js";
 
 interface Outcome {
   /** What was sent, which the box may no longer hold. */
@@ -63,7 +63,7 @@ function Result({ outcome, onApply }: { readonly outcome: Outcome; onApply(): vo
 }
 
 export function SqlPage({ session, listing }: { session: SessionInfo; listing: Listing | undefined }): JSX.Element {
-  const [text, setText] = useState(savedDraft);
+  const [text, setText] = useState(savedSql);
   const [outcome, setOutcome] = useState<Outcome>();
   const [running, setRunning] = useState<{ readonly stop: AbortController; readonly applies: boolean }>();
   const box = useRef<HTMLTextAreaElement>(null);
@@ -94,7 +94,7 @@ export function SqlPage({ session, listing }: { session: SessionInfo; listing: L
 
   function edit(sql: string): void {
     setText(sql);
-    saveDraft(sql);
+    saveSql(sql);
     box.current!.focus();
     // Apply must never stand beside statements other than those that it would send.
     if (outcome?.result?.kind === "plan" && !outcome.result.committed) setOutcome(undefined);

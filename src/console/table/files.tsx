@@ -4,7 +4,7 @@ import { sqlName } from "../client/sql-text.js";
 import { bytes, count, whole } from "../client/words.js";
 import { Figures, Scroller, Section } from "../parts/layout.js";
 import { Await, Empty, Notice } from "../parts/notices.js";
-import { openInSqlBox } from "../sql/draft.js";
+import { openInSqlBox } from "../sql/saved-statements.js";
 import type { RowsResult, TableInfo } from "../wire.js";
 import type { TabProps } from "./tab.js";
 

@@ -7,7 +7,7 @@ import { Grid } from "../parts/grid.js";
 import { Icon } from "../parts/icon.js";
 import { Section } from "../parts/layout.js";
 import { Await } from "../parts/notices.js";
-import { openInSqlBox } from "../sql/draft.js";
+import { openInSqlBox } from "../sql/saved-statements.js";
 import type { TableInfo } from "../wire.js";
 import type { TabProps } from "./tab.js";
 

@@ -16,9 +16,9 @@ import {
 import { metricsOf, sameJson, type TableUpdate } from "../../format/index.js";
 import { joinLocation } from "../../storage/index.js";
 import { microsOf } from "../../system-tables/index.js";
-import { holdPendingFiles } from "../../table-files/index.js";
+import { protectPendingFiles } from "../../table-files/index.js";
 import type { DataFile, TableEdit } from "../../writer/index.js";
-import { Evolution, findTarget, type Target } from "../tables/evolution.js";
+import { Evolution, type FedTable, findFedTable } from "../tables/evolution.js";
 import { InexactError } from "../tables/types.js";
 import type { Destination, FeedFile } from "./feed-file.js";
 import { InputFile } from "./input.js";
@@ -45,7 +45,7 @@ export interface Loaded {
 
 export type LoadOutcome = Loaded | { readonly kind: "skipped"; readonly earlier: Overlap };
 
-async function checkTarget(catalog: Catalog, { name, table }: Target): Promise<void> {
+async function checkFedTable(catalog: Catalog, { name, table }: FedTable): Promise<void> {
   const shown = displayName(name);
   const refuse = (why: string): never => {
     throw new LakeError("refused", `Files cannot be loaded into ${shown}: ${why}.`, {
@@ -73,8 +73,8 @@ class Load {
 
   async run(name: TableName): Promise<LoadOutcome> {
     const { catalog } = this.context;
-    let target: Target | undefined;
-    let hold: Lease | undefined;
+    let target: FedTable | undefined;
+    let protection: Lease | undefined;
     const retries = (error: unknown): boolean => {
       if (!(error instanceof InexactError && error.field)) return isLakeError(error, "conflict");
       this.asText.add(error.field.name);
@@ -84,9 +84,9 @@ class Load {
     try {
       return await transact(options, async (attempt) => {
         // In this order: a rival's load that the receipts do not show yet then makes this commit a conflict.
-        target = await findTarget(catalog, name, target);
-        await checkTarget(catalog, target);
-        hold ??= target.table && (await holdPendingFiles(catalog, target.location));
+        target = await findFedTable(catalog, name, target);
+        await checkFedTable(catalog, target);
+        protection ??= target.table && (await protectPendingFiles(catalog, target.location));
         return this.loadNewRows(attempt, target);
       });
     } catch (error) {
@@ -96,11 +96,11 @@ class Load {
       });
     } finally {
       await this.file?.close();
-      await hold?.release();
+      await protection?.release();
     }
   }
 
-  private async loadNewRows(attempt: Attempt, target: Target): Promise<LoadOutcome> {
+  private async loadNewRows(attempt: Attempt, target: FedTable): Promise<LoadOutcome> {
     const { context, input, options } = this;
     const receipts = new Receipts(context.catalog, target, input);
     if (options.force) return this.write(attempt, target, receipts, undefined);
@@ -128,7 +128,7 @@ class Load {
 
   private async write(
     attempt: Attempt,
-    target: Target,
+    target: FedTable,
     receipts: Receipts,
     earlier: Overlap | undefined,
   ): Promise<Loaded> {

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { LakeError } from "../../base/index.js";
 import { type Catalog, displayName, type StateChange, StateKind, type StateRow } from "../../catalog/index.js";
 import { shape, type TableMetadata } from "../../format/index.js";
-import type { Target } from "../tables/evolution.js";
+import type { FedTable } from "../tables/evolution.js";
 import type { FeedFile } from "./feed-file.js";
 import { HEAD_BYTES, type InputFile } from "./input.js";
 import type { LoadOptions } from "./options.js";
@@ -80,7 +80,7 @@ export class Receipts {
 
   constructor(
     private readonly catalog: Catalog,
-    private readonly target: Target,
+    private readonly target: FedTable,
     private readonly input: InputFile,
   ) {
     this.location = input.url;
@@ -176,7 +176,7 @@ export class Receipts {
  * Whether to leave out the rows that the table has had. A file that has grown says so itself. Equal rows in another
  * file may be a copy, or another day's, and only the user knows which.
  */
-export function leavesOut(overlap: Overlap, input: InputFile, { name }: Target, { repeats }: LoadOptions): boolean {
+export function leavesOut(overlap: Overlap, input: InputFile, { name }: FedTable, { repeats }: LoadOptions): boolean {
   const { kind, file, atMs, isSameFile } = overlap;
   if (repeats === "load") return false;
   if (kind !== "similar" && (isSameFile || repeats === "skip")) return true;

@@ -1,5 +1,5 @@
 import { type Batch, hashRows, take } from "../../columns/index.js";
-import { type Field, metricsOf } from "../../format/index.js";
+import type { Field } from "../../format/index.js";
 import type { LiveFile, Matches, TableEdit } from "../../writer/index.js";
 import { optional } from "./placement.js";
 
@@ -27,23 +27,6 @@ export function unmatched(matches: Matches, length: number): Int32Array {
   return matchPlaces(matches, length)
     .map((place, row) => (place < 0 ? row : -1))
     .filter((row) => row >= 0);
-}
-
-/** Those of the fields that any of the files may have a value for. */
-export async function heldFields(
-  edit: TableEdit,
-  files: readonly LiveFile[],
-  fields: readonly Field[],
-): Promise<Field[]> {
-  const held: Field[] = [];
-  for (const field of fields)
-    for (const live of files) {
-      if (metricsOf(live.file, field.id)?.nullCount === live.file.recordCount || !(await edit.hasField(live, field.id)))
-        continue;
-      held.push(field);
-      break;
-    }
-  return held;
 }
 
 /** The rows, with what only the lake has of the rows that they matched. */

@@ -3,7 +3,8 @@ import { decodeScalar, metricsOf } from "../../format/index.js";
 import { type Connection, copyRows } from "../../postgres/index.js";
 import { type ColumnTally, sumTallies } from "../../system-tables/index.js";
 import type { LiveFile, TableEdit } from "../../writer/index.js";
-import { findEqual, heldFields, unmatched, withExtras } from "./matching.js";
+import { populatedFields } from "../../writer/index.js";
+import { findEqual, unmatched, withExtras } from "./matching.js";
 import { MisfitError, misfitsIn, tallyInfinities } from "./misfits.js";
 import { asBatch, type Placement } from "./placement.js";
 import { type ResultShape, selection } from "./result-shape.js";
@@ -48,7 +49,7 @@ export async function mergeRows(
 ): Promise<Merged> {
   const watermark = shape.watermark!;
   const key = shape.key.map((at) => placement.targets[at]!);
-  const extras = key.length > 0 ? await heldFields(edit, edit.files(), placement.extras) : [];
+  const extras = key.length > 0 ? await populatedFields(edit, edit.files(), placement.extras) : [];
   let span: Span | undefined;
   let rowCount = 0;
   let tallies: ColumnTally[] = [];

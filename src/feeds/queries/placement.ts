@@ -76,9 +76,9 @@ export function place(evolution: Evolution, mirror: string, shape: ResultShape):
   evolution.identifiers = canIdentify ? key.map(({ id }) => id) : [];
   const columns = names.map((name, at) => ({ attnum: at + 1, name, fieldId: targets[at]?.id ?? bound.get(name)! }));
   const mirrored = new Set([...columns.map(({ fieldId }) => fieldId), ...evolution.successors.map(({ from }) => from)]);
-  const held = table ? [...currentSchema(table.metadata).fields, ...keptFields(table)] : [];
+  const stored = table ? [...currentSchema(table.metadata).fields, ...keptFields(table)] : [];
   // Names in one Parquet file must differ, and a dropped column may have a new namesake.
-  const extras = held
+  const extras = stored
     .filter(({ id }) => !mirrored.has(id))
     .map((field) => ({ ...optional(field), name: fieldOf(field.id)?.name ?? `${field.name}_${field.id}` }));
   return { targets, extras, binding: { mirror, partitioned: false, key: key.map(({ id }) => id), columns } };

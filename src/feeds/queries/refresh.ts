@@ -12,9 +12,9 @@ import { sameJson } from "../../format/index.js";
 import { type Connection, inSnapshot, TEXT_EXTENT } from "../../postgres/index.js";
 import { joinLocation, openStorage } from "../../storage/index.js";
 import { type ColumnTally, sumTallies } from "../../system-tables/index.js";
-import { holdPendingFiles } from "../../table-files/index.js";
+import { protectPendingFiles } from "../../table-files/index.js";
 import { TableEdit, TableIO } from "../../writer/index.js";
-import { Evolution, type Target } from "../tables/evolution.js";
+import { Evolution, type FedTable } from "../tables/evolution.js";
 import { InexactError } from "../tables/types.js";
 import { type QueryConfig, type QueryContext, reconciles } from "./config.js";
 import { copyResult, removeCopy } from "./copy.js";
@@ -50,12 +50,12 @@ interface Round {
   shape: ResultShape;
   /** Some of the table's values may be in a type that has changed, or that did not hold them. */
   isRefitting: boolean;
-  target: Target;
+  target: FedTable;
   /** Kept for the next attempt, and removed unless a commit may have taken it in. */
   copy?: (CopiedRange & { readonly layout: unknown }) | undefined;
 }
 
-interface Draft {
+interface Editing {
   readonly evolution: Evolution;
   readonly edit: TableEdit;
   readonly placement: Placement;
@@ -124,10 +124,10 @@ export class Refresher {
       const retries = (error: unknown): boolean =>
         error instanceof MisfitError || (isLakeError(error, "conflict") && !this.lease.signal.aborted);
       const discard = async (): Promise<void> => round.copy && removeCopy(this.io.storage, round.copy);
-      const hold = await holdPendingFiles(catalog, target.location);
+      const protection = await protectPendingFiles(catalog, target.location);
       await transact({ attempts: COMMIT_ATTEMPTS, retries, discard, signal }, (attempt) =>
         this.attempt(round, attempt).catch((error: unknown) => this.refit(round, error)),
-      ).finally(() => hold?.release());
+      ).finally(() => protection?.release());
     }).finally(() => deadline.settled());
     if (isReconciling) this.reconcileAtMs = Date.now() + RECONCILE_REST * (Date.now() - atMs);
   }
@@ -153,24 +153,24 @@ export class Refresher {
     const target = await mirrorTarget(catalog, this.config, record, round.target);
     round.target = target;
     const evolution = new Evolution(catalog, target);
-    const draft = {
+    const editing = {
       evolution,
       placement: place(evolution, this.config.name, shape),
       edit: await evolution.openEdit(this.io),
     };
-    attempt.onAbort(() => draft.edit.discard());
+    attempt.onAbort(() => editing.edit.discard());
     const isSameQuery = record?.definition === shape.definition && record.uuid === target.uuid && !round.isResync;
     const goesOn = isSameQuery && !round.isRefitting && evolution.successors.length === 0;
     const isMerge = goesOn && shape.watermark !== undefined;
     let outcome: Outcome;
     try {
       if (!goesOn) await this.state.updateHealth({ isCopying: true });
-      outcome = isMerge ? await this.merge(round, draft) : await this.replace(round, draft, goesOn, isSameQuery);
+      outcome = isMerge ? await this.merge(round, editing) : await this.replace(round, editing, goesOn, isSameQuery);
       const addsUp = isMerge || (outcome.checksum === record?.checksum && goesOn);
-      await attempt.commit(() => this.commit(round, draft, outcome, addsUp));
+      await attempt.commit(() => this.commit(round, editing, outcome, addsUp));
     } catch (error) {
       if (!(error instanceof InexactError)) throw error;
-      const { targets } = draft.placement;
+      const { targets } = editing.placement;
       throw new MisfitError(targets.map((field) => (field?.id === error.field?.id ? TEXT_EXTENT : undefined)));
     }
     if (round.copy && !outcome.usesCopy) await removeCopy(this.io.storage, round.copy);
@@ -181,7 +181,7 @@ export class Refresher {
 
   private async merge(
     { db, signal, shape, record, isReconciling, deadline }: Round,
-    { evolution, edit, placement }: Draft,
+    { evolution, edit, placement }: Editing,
   ): Promise<Outcome> {
     const from = windowStart(shape.watermark!, this.config.lookback, record!.marks, record!.asOfMs);
     const copyOfEdit = async (): Promise<TableEdit> => evolution.openEdit(this.io, await edit.save());
@@ -192,10 +192,10 @@ export class Refresher {
     return { span: window.span, rowCount: window.rowCount + rowCount, tallies: [...window.tallies, ...tallies] };
   }
 
-  private async replace(round: Round, draft: Draft, goesOn: boolean, isSameQuery: boolean): Promise<Outcome> {
+  private async replace(round: Round, editing: Editing, goesOn: boolean, isSameQuery: boolean): Promise<Outcome> {
     const { shape, record, isResync } = round;
-    const { evolution, edit, placement } = draft;
-    const copy = await this.copy(round, draft);
+    const { evolution, edit, placement } = editing;
+    const copy = await this.copy(round, editing);
     const checksum = shape.watermark ? undefined : copy.checksum.join();
     if (goesOn && checksum === record!.checksum) return { tallies: [], span: undefined, rowCount: 0, checksum };
     const isArchive = !isResync && shape.key.length === 0 && shape.watermark !== undefined;
@@ -205,7 +205,7 @@ export class Refresher {
     return { ...copy, checksum, usesCopy, rowCount, isFresh: !goesOn };
   }
 
-  private async copy(round: Round, { evolution, placement }: Draft): Promise<CopiedRange> {
+  private async copy(round: Round, { evolution, placement }: Editing): Promise<CopiedRange> {
     const { config, io, pool } = this;
     const { db, signal, shape } = round;
     const { location, table } = evolution.target;
@@ -247,7 +247,7 @@ export class Refresher {
   /** With `addsUp`, the marks and counts of earlier refreshes still hold. */
   private async commit(
     round: Round,
-    { evolution, edit, placement }: Draft,
+    { evolution, edit, placement }: Editing,
     outcome: Outcome,
     addsUp: boolean,
   ): Promise<void> {

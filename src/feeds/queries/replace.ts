@@ -2,8 +2,9 @@ import { type Batch, isNull } from "../../columns/index.js";
 import { currentSchema, type Field } from "../../format/index.js";
 import { rowText } from "../../system-tables/index.js";
 import type { LiveFile, TableEdit } from "../../writer/index.js";
+import { populatedFields } from "../../writer/index.js";
 import type { Evolution } from "../tables/evolution.js";
-import { findEqual, heldFields, withExtras } from "./matching.js";
+import { findEqual, withExtras } from "./matching.js";
 import { optional, type Placement } from "./placement.js";
 import type { ResultShape } from "./result-shape.js";
 import type { CopiedRange } from "./tasks.js";
@@ -77,7 +78,7 @@ export async function replaceRows(
   const wasThere = (field: Field | undefined): field is Field => oldFields.some(({ id }) => id === field?.id);
   const key = shape.key.map((at) => placement.targets[at]!);
   const identity = key.length > 0 && key.every(wasThere) ? key : fields.filter(wasThere);
-  const extras = identity.length > 0 ? await heldFields(edit, old, placement.extras) : [];
+  const extras = identity.length > 0 ? await populatedFields(edit, old, placement.extras) : [];
   const isOld = among(old);
   let additions = copy.files;
   if (extras.length > 0 || keeps === "missing") {

@@ -23,7 +23,7 @@ export interface ColumnExtent extends Extent {
   readonly sourceType: string;
 }
 
-/** A query's columns as the source describes them now, held against the config. Plain data. */
+/** A query's columns as the source describes them now, compared with the config. Plain data. */
 export interface ResultShape {
   readonly query: string;
   readonly columns: readonly CopiedColumn[];

@@ -1,7 +1,7 @@
 import { LakeError } from "../../base/index.js";
 import { type Catalog, displayName, SYSTEM_NAMESPACE } from "../../catalog/index.js";
 import { currentSnapshot } from "../../format/index.js";
-import { findTarget, type Target, targetOf } from "../tables/evolution.js";
+import { type FedTable, fedTableOf, findFedTable } from "../tables/evolution.js";
 import type { QueryConfig } from "./config.js";
 import type { QueryRecord } from "./state.js";
 
@@ -10,8 +10,8 @@ export async function mirrorTarget(
   catalog: Catalog,
   config: QueryConfig,
   record: QueryRecord | undefined,
-  earlier?: Target,
-): Promise<Target> {
+  earlier?: FedTable,
+): Promise<FedTable> {
   const refuse = (why: string): never => {
     throw new LakeError(
       "usage",
@@ -27,9 +27,9 @@ export async function mirrorTarget(
     const isMoving =
       displayName(record.to) !== displayName(config.to) && displayName(own.name) !== displayName(config.to);
     if (isMoving && (await catalog.findTable(config.to))) refuse("another table has that name");
-    return targetOf(own);
+    return fedTableOf(own);
   }
-  const target = await findTarget(catalog, config.to, earlier);
+  const target = await findFedTable(catalog, config.to, earlier);
   const { table } = target;
   // A catalog that was rebuilt from the warehouse knows the table's mirror, but has no record.
   if (table?.model.mirror?.mirror === config.name) return target;

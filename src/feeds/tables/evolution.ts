@@ -27,7 +27,7 @@ import { type SavedEdit, TableEdit, type TableIO } from "../../writer/index.js";
 import { commonType, convert, foldName, keepsFiles } from "./types.js";
 
 /** Where rows go: a table as it was read, or the name and place of one that the commit will create. */
-export interface Target {
+export interface FedTable {
   readonly name: TableName;
   readonly uuid: string;
   readonly location: string;
@@ -35,28 +35,28 @@ export interface Target {
 }
 
 /** Given an earlier answer, a table that still does not exist keeps its place, and so its files. */
-export async function findTarget(catalog: Catalog, name: TableName, earlier?: Target): Promise<Target> {
+export async function findFedTable(catalog: Catalog, name: TableName, earlier?: FedTable): Promise<FedTable> {
   const table = await catalog.findTable(name);
-  if (table) return targetOf(table);
+  if (table) return fedTableOf(table);
   if (earlier && !earlier.table) return earlier;
   const uuid = randomUUID();
   return { name, uuid, location: catalog.newTableLocation(name, uuid), table };
 }
 
-export function targetOf(table: StoredTable): Target {
+export function fedTableOf(table: StoredTable): FedTable {
   return { name: table.name, uuid: table.uuid, location: table.metadata.location, table };
 }
 
 /** A table's columns on their way to holding rows that know their columns only by name. It ends as one `TableChange`. */
 export class Evolution {
-  readonly target: Target;
+  readonly target: FedTable;
   fields: Field[];
   identifiers: readonly number[];
   readonly successors: Successor[] = [];
   private readonly catalog: Catalog;
   private lastId: number;
 
-  constructor(catalog: Catalog, target: Target) {
+  constructor(catalog: Catalog, target: FedTable) {
     const metadata = target.table?.metadata;
     const schema = metadata && currentSchema(metadata);
     this.catalog = catalog;

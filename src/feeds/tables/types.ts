@@ -58,20 +58,20 @@ function namesake(fields: readonly Field[], { name }: Field): Field | undefined 
 }
 
 /**
- * The narrowest type that holds the values of both. Nested fields keep the IDs of `held`, and new ones have the ID 0.
+ * The narrowest type that holds the values of both. Nested fields keep the IDs of `stored`, and new ones have the ID 0.
  * Long and double give double, which `convert` refuses for a long that it would round.
  */
-export function commonType(held: Type, arriving: Type): Type {
-  if (typeof held === "string" && typeof arriving === "string") return commonPrimitive(held, arriving);
-  if (typeof held === "string" || typeof arriving === "string" || held.type !== arriving.type) return "string";
-  const [old, members] = [childFields(held), childFields(arriving)];
+export function commonType(stored: Type, arriving: Type): Type {
+  if (typeof stored === "string" && typeof arriving === "string") return commonPrimitive(stored, arriving);
+  if (typeof stored === "string" || typeof arriving === "string" || stored.type !== arriving.type) return "string";
+  const [old, members] = [childFields(stored), childFields(arriving)];
   const kept = old.map((field) => {
     const other = namesake(members, field);
     const type = other ? commonType(field.type, other.type) : field.type;
     return { ...field, type, required: field.required && other?.required === true };
   });
   const added = members.filter((field) => !namesake(old, field)).map((field) => ({ ...field, id: 0, required: false }));
-  return withChildFields(held, [...kept, ...added]);
+  return withChildFields(stored, [...kept, ...added]);
 }
 
 /** Whether files that were written as `from` can stay when the column becomes `to`, which `commonType` made of it. */

@@ -8,24 +8,6 @@ export function among(files: readonly Pick<LiveFile, "file">[]): (live: LiveFile
   return ({ file }) => paths.has(file.path);
 }
 
-/** Those of the fields that any of the files may have a value for. */
-export async function fieldsHeldBy(
-  edit: TableEdit,
-  files: readonly LiveFile[],
-  fields: readonly Field[],
-): Promise<Field[]> {
-  const held: Field[] = [];
-  for (const field of fields) {
-    for (const live of files) {
-      const allNull = metricsOf(live.file, field.id)?.nullCount === live.file.recordCount;
-      if (allNull || !(field["initial-default"] !== undefined || (await edit.hasField(live, field.id)))) continue;
-      held.push(field);
-      break;
-    }
-  }
-  return held;
-}
-
 /** Whether every live row has a value for the field. Files are read only if their NULLs may all have been deleted. */
 export async function isAlwaysSet(edit: TableEdit, field: Field): Promise<boolean> {
   for (const live of edit.files()) {

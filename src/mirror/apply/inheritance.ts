@@ -1,13 +1,13 @@
 import { type Batch, type Column, childTypes, nullColumn, takeBatch } from "../../columns/index.js";
 import type { Field, Type } from "../../format/index.js";
-import { type LiveFile, sourcePartitionOf, TableEdit } from "../../writer/index.js";
+import { type LiveFile, populatedFields, sourcePartitionOf, TableEdit } from "../../writer/index.js";
 import { DELETED, isLakeColumn } from "../options/lake-columns.js";
 import { asOptional, leafFolder, NO_LEAF } from "../options/layout.js";
 import { type LakeSchema, mirroredColumns } from "../schema/evolution.js";
 import { inheritSchema } from "../schema/succession.js";
 import { type Conversion, convertRows } from "./conversion.js";
 import type { Draft } from "./draft.js";
-import { among, carryOver, fieldsHeldBy } from "./file-rewrites.js";
+import { among, carryOver } from "./file-rewrites.js";
 import { dropInRanges, dropSuperseded, keyFields, rowKey } from "./kept-rows.js";
 import { byLeaf, type Predecessor, type SwapTerms } from "./swap.js";
 
@@ -78,7 +78,7 @@ export async function inherit(draft: Draft, predecessor: Predecessor, terms: Swa
     const from = { files, key: keyFields(key), fields: added.map(({ to }) => to), usesUp: !key.isUnique };
     for (const [leaf, some] of byLeaf(shape, own)) {
       const others = schema.fields.filter((field) => !from.fields.includes(field));
-      const kept = [...others, ...(await fieldsHeldBy(edit, some, draft.retained))];
+      const kept = [...others, ...(await populatedFields(edit, some, draft.retained))];
       await carryOver(edit, { files: some, folder: leafFolder(shape, leaf), kept }, from);
     }
     edit.removeFiles(among(files));

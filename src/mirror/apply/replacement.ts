@@ -1,4 +1,5 @@
 import { holds } from "../../postgres/index.js";
+import { populatedFields } from "../../writer/index.js";
 import { isLakeColumn } from "../options/lake-columns.js";
 import { inKey, type MirroredColumn } from "../options/layout.js";
 import { leafOf } from "../schema/assessment.js";
@@ -7,7 +8,7 @@ import { schemaForCopy } from "../schema/succession.js";
 import type { Entry } from "./change-log.js";
 import type { Conversion } from "./conversion.js";
 import type { Draft } from "./draft.js";
-import { among, fieldsHeldBy } from "./file-rewrites.js";
+import { among } from "./file-rewrites.js";
 import { inherit } from "./inheritance.js";
 import { dropInRanges, dropSuperseded, keptFiles, rowKey } from "./kept-rows.js";
 import { conversionsFor, retypeFiles } from "./retyping.js";
@@ -92,7 +93,7 @@ export class Replacement {
     const needsAll =
       deletedColumn(columns) !== undefined ||
       (conversions.some(identifies) &&
-        (await fieldsHeldBy(edit, replaced, unfedFields(schema, columns, retained))).length > 0);
+        (await populatedFields(edit, replaced, unfedFields(schema, columns, retained))).length > 0);
     const files = edit.files().filter((file) => needsAll || !isReplaced(file));
     const present = columns.filter(({ field }) => schema.fields.some(({ id }) => id === field.id));
     const retyping = { ...terms, shape, columns: present, fields: schema.fields, retained, conversions, isReplaced };

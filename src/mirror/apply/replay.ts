@@ -8,7 +8,7 @@ import {
   seenBy,
 } from "../../postgres/index.js";
 import { mergeReports, ValueLog } from "../../system-tables/index.js";
-import { type LiveFile, TableEdit, type TableIO } from "../../writer/index.js";
+import { type LiveFile, populatedFields, TableEdit, type TableIO } from "../../writer/index.js";
 import type { Need } from "../model/table-state.js";
 import { isLakeColumn } from "../options/lake-columns.js";
 import { leafFolder, leafOfFile, type MirroredColumn } from "../options/layout.js";
@@ -19,7 +19,6 @@ import { type Entry, type Reshaping, type Rows, selectRows, type TransactionFilt
 import type { AskSource } from "./conversion.js";
 import { fillDefaults, initialDefault, missingValue } from "./defaults.js";
 import { type Draft, finishDraft, inexactColumns, type TableUpdates, type Target } from "./draft.js";
-import { fieldsHeldBy } from "./file-rewrites.js";
 import { dropInRanges } from "./kept-rows.js";
 import { Obstacle } from "./obstacle.js";
 import { Replacement } from "./replacement.js";
@@ -226,7 +225,7 @@ class Replay {
     if (files.length === 0) return;
     this.draft = { ...this.draft, cause: this.draft.cause ?? "truncate" };
     if (!deletedColumn(columns)) return;
-    const fields = [...schema.fields, ...(await fieldsHeldBy(edit, files, retained))];
+    const fields = [...schema.fields, ...(await populatedFields(edit, files, retained))];
     await buryRows(edit, { files, folder: leafFolder(shape, leaf), columns, fields, lost: "all" });
   }
 
@@ -330,7 +329,7 @@ class Replay {
         throw new Obstacle({ leaves: [], reason: "a new column's default is being written into its files" });
       }
       const others = schema.fields.filter((field) => !added.some((column) => column.field === field));
-      const kept = [...others, ...(await fieldsHeldBy(this.edit, files, retained))];
+      const kept = [...others, ...(await populatedFields(this.edit, files, retained))];
       await fillDefaults(this.edit, { files, folder: leafFolder(shape, leaf), kept }, defaults, this.log);
     }
   }

@@ -3,11 +3,12 @@ import type { Field } from "../../format/index.js";
 import { OID, type Shape } from "../../postgres/index.js";
 import type { ValueLog } from "../../system-tables/index.js";
 import type { LiveFile, TableEdit } from "../../writer/index.js";
+import { populatedFields } from "../../writer/index.js";
 import { asOptional, inKey, leafFolder, type MirroredColumn } from "../options/layout.js";
 import type { LakeSchema } from "../schema/evolution.js";
 import type { Entry } from "./change-log.js";
 import { type Conversion, type ConversionTerms, convertRows } from "./conversion.js";
-import { fieldsHeldBy, rewriteFiles } from "./file-rewrites.js";
+import { rewriteFiles } from "./file-rewrites.js";
 import { byLeaf, type Copy } from "./swap.js";
 import { deletedColumn } from "./tombstones.js";
 
@@ -68,7 +69,7 @@ export async function retypeFiles(retyping: Retyping, all: readonly LiveFile[]):
   const key = columns.filter(({ source }) => inKey(shape, source.attnum));
   const flag = deletedColumn(columns);
   for (const [leaf, files] of byLeaf(shape, all)) {
-    const kept = [...others, ...(await fieldsHeldBy(edit, files, retyping.retained))];
+    const kept = [...others, ...(await populatedFields(edit, files, retyping.retained))];
     const fields = [...kept, ...conversions.map(({ to }) => to.field)].map(asOptional);
     const isReplaced = files.every(retyping.isReplaced);
     const retyped = async (rows: Batch): Promise<Batch> => {

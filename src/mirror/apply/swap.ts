@@ -4,6 +4,7 @@ import type { Field, PartitionSpec, TableMetadata } from "../../format/index.js"
 import type { Leaf, Shape, SourceSnapshot } from "../../postgres/index.js";
 import type { ValueLog, ValueReport } from "../../system-tables/index.js";
 import type { DataFile, LiveFile, TableEdit, TableIO } from "../../writer/index.js";
+import { populatedFields } from "../../writer/index.js";
 import type { Need } from "../model/table-state.js";
 import { isLakeColumn } from "../options/lake-columns.js";
 import { leafFolder, leafOfFile, type MirroredColumn, NO_LEAF } from "../options/layout.js";
@@ -13,7 +14,7 @@ import { decodeCells } from "./cells.js";
 import type { Entry } from "./change-log.js";
 import type { ConversionTerms } from "./conversion.js";
 import type { Draft, Target } from "./draft.js";
-import { among, carryOver, fieldsHeldBy, rewriteFiles } from "./file-rewrites.js";
+import { among, carryOver, rewriteFiles } from "./file-rewrites.js";
 import { boundsOfFiles, dropSuperseded, keyFields, overlapping, type RowKey, rowKey } from "./kept-rows.js";
 import { buryRows, deletedColumn } from "./tombstones.js";
 import { touchedKeys } from "./touched-keys.js";
@@ -94,7 +95,7 @@ async function setApart({ edit, target, draft, copy }: Swap, kept: readonly Live
   const { shape } = copy;
   const files = kept.filter(({ file }) => leafOfFile(shape, file.path) !== NO_LEAF);
   if (!copy.first || files.length === 0 || hasAnyOf(shape, formerLeaves(edit, target, shape))) return;
-  const fields = [...draft.schema.fields, ...(await fieldsHeldBy(edit, files, draft.retained))];
+  const fields = [...draft.schema.fields, ...(await populatedFields(edit, files, draft.retained))];
   await rewriteFiles(edit, { files, folder: leafFolder(shape, NO_LEAF), kept: fields }, async (rows) => rows);
 }
 
@@ -147,7 +148,7 @@ async function buryLostRows(swap: Swap, columns: readonly MirroredColumn[], fres
   for (const [oid, files] of byLeaf(shape, replaced)) {
     const leaf = leafOf(shape, oid);
     const key = commonKey(swap, leaf ?? shape.leaves[0]);
-    const unfed = await fieldsHeldBy(edit, files, unfedFields(draft.schema, columns, draft.retained));
+    const unfed = await populatedFields(edit, files, unfedFields(draft.schema, columns, draft.retained));
     await buryRows(edit, {
       files,
       folder: leafFolder(shape, leaf && !copy.first ? oid : NO_LEAF),
@@ -188,7 +189,7 @@ export async function swapIn(swap: Swap): Promise<string[]> {
 
   const tableKey = rowKey(shape.primaryKey, columns);
   const lost = new Set<Field>();
-  const unfed = await fieldsHeldBy(edit, [...replaced, ...kept], unfedFields(draft.schema, columns, draft.retained));
+  const unfed = await populatedFields(edit, [...replaced, ...kept], unfedFields(draft.schema, columns, draft.retained));
   for (const [oid, files] of byLeaf(shape, fresh)) {
     const leaf = leafOf(shape, oid);
     const key = commonKey(swap, leaf);
@@ -196,7 +197,7 @@ export async function swapIn(swap: Swap): Promise<string[]> {
     const candidates =
       unfed.length > 0 ? [...sharingKeys(swap, leaf, replaced), ...(shape.primaryKey ? kept : [])] : [];
     const old = overlapping(candidates, fields, boundsOfFiles(fields, files));
-    const held = await fieldsHeldBy(edit, old, unfed);
+    const held = await populatedFields(edit, old, unfed);
     // Rows that had no key may stand in for each other. Those that had one may not.
     const isComparable =
       key.isUnique || (swap.formerKey.length === 0 && key.columns.some(({ source }) => !isLakeColumn(source)));

@@ -36,7 +36,7 @@ export interface Progress {
   readonly position: string;
   /** The last transaction that the stream brought before the position. */
   readonly last?: TransactionMark | undefined;
-  /** All tables have been held against the source's catalog as it was at this position or later. */
+  /** All tables have been compared with the source's catalog as it was at this position or later. */
   readonly reconciled: string;
   /** The tables that are not at the position. */
   readonly behind: readonly { readonly oid: number; readonly name: string; readonly stopped?: string }[];

@@ -51,8 +51,8 @@ export class ChangeStream {
     return this.reopen(async () => undefined);
   }
 
-  hold(held: boolean): void {
-    this.stream?.hold(held);
+  pauseReading(isPaused: boolean): void {
+    this.stream?.pauseReading(isPaused);
   }
 
   /** Lets Postgres discard the log before this position. Call it between commits, once the position is stored. */

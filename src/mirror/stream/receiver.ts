@@ -43,8 +43,8 @@ export interface ReceiverOptions {
   /** Something has changed that can make a commit due. */
   wake(): void;
   /** The batch is full, or has been taken. */
-  hold(held: boolean): void;
-  /** `lake wait` or another command asks that the tables be held against the source's catalog. */
+  pauseReading(isPaused: boolean): void;
+  /** `lake wait` or another command asks that the tables be compared with the source's catalog. */
   reconcile(): void;
 }
 
@@ -111,7 +111,7 @@ export class Receiver implements StreamListener {
   cut(): Promise<Cut> {
     return new Promise((resolve) => {
       this.deliver = resolve;
-      this.options.hold(false);
+      this.options.pauseReading(false);
       if (!this.transaction) this.seal();
     });
   }
@@ -176,7 +176,7 @@ export class Receiver implements StreamListener {
     if (started) this.first = { receivedAtMs: Date.now(), committedAtMs };
     this.urgent ||= full || this.marked;
     if (this.deliver) this.seal();
-    else if (full) this.options.hold(true);
+    else if (full) this.options.pauseReading(true);
     if (started || this.urgent) this.options.wake();
   }
 

@@ -82,7 +82,7 @@ export class Session {
       batchBytes: lend("batch", this.runtime.memoryBytes),
       spillFolder: start.scratchDir,
       wake,
-      hold: (held) => this.stream.hold(held),
+      pauseReading: (isPaused) => this.stream.pauseReading(isPaused),
       reconcile: () => this.reconciler.demand(),
     });
     this.receiver.signingKey = start.signingKey;

@@ -36,8 +36,8 @@ function shardAway(index: string): LakeError {
 }
 
 /** A write may have reached the index, and its answer not the cursor. */
-function mayBeAhead({ sending, held }: Cursor): boolean {
-  return sending !== undefined || Boolean(held?.length);
+function mayBeAhead({ sending, parked }: Cursor): boolean {
+  return sending !== undefined || Boolean(parked?.length);
 }
 
 /** Keeps one index equal to each table. Whenever changes cannot get it there, it fills a new index and swaps that in. */
@@ -107,7 +107,7 @@ export class SearchSink implements Sink {
     const lastVersion = cursor.sending?.version ?? cursor.version;
     return {
       ...cursor,
-      held: undefined,
+      parked: undefined,
       checkpoint: undefined,
       layout: layoutOf(table, undefined, cursor.layout),
       index: this.family(table.uuid).replace(/\*$/, randomBytes(4).toString("hex")),

@@ -107,12 +107,12 @@ export class WebhookSink implements Sink {
     const snapshot = resends ? currentSnapshot(table.metadata) : step.snapshot;
     const sending = sendingOf(table.metadata, snapshot, cursor.sending?.version ?? cursor.version, "gap");
     const message = `Changes to ${displayName(table.name)} expired or were purged before they could be delivered.`;
-    const [afterVersion] = [cursor.version, ...(cursor.held ?? []).map((row) => row.afterVersion)]
+    const [afterVersion] = [cursor.version, ...(cursor.parked ?? []).map((row) => row.afterVersion)]
       .map(BigInt)
       .sort((a, b) => Number(a - b));
     const versions = { after_version: afterVersion, through_version: BigInt(sending.version) };
     await this.notify(turn, "delivery.gap", { ...versions, message });
-    const told = { ...cursor, held: undefined, notices: cursor.notices + 1 };
+    const told = { ...cursor, parked: undefined, notices: cursor.notices + 1 };
     if (!resends) return { ...told, ...passed(snapshot, sending.version) };
     const layout = layoutOf(table, undefined, cursor.layout);
     const described = await this.describe({ ...turn, cursor: told, step: { kind: "gap", snapshot } }, layout);
@@ -135,7 +135,7 @@ export class WebhookSink implements Sink {
   private notify(turn: SinkTurn, type: EventType, facts: object, rows = ""): Promise<void> {
     const { table, cursor, step } = turn;
     const data = { table: displayName(cursor.layout?.name ?? table.name), table_id: table.uuid, ...facts };
-    // Equal rows of a table without a key can be held back side by side.
+    // Equal rows of a table without a key can be parked side by side.
     const offset = step.kind === "resend" ? [step.row.path, step.row.position] : cursor.sending?.sentRows;
     return this.post({ type, atMs: timeOf(turn), data, rows, occasion: [cursor.notices, offset] });
   }

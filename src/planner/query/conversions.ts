@@ -19,7 +19,7 @@ const CASTS = new Map<string, RegExp>([
 ]);
 
 /** A primitive column of a file. */
-export interface Held {
+export interface StoredType {
   /** Parquet's physical type. */
   readonly physical: string | undefined;
   /** The type that DuckDB reads it as. */
@@ -27,7 +27,7 @@ export interface Held {
 }
 
 /** Whether a plain cast gives the values as the table's type. */
-export function casts(held: Held, type: PrimitiveType): boolean {
+export function casts(held: StoredType, type: PrimitiveType): boolean {
   if (held.type === '"NULL"') return true;
   // DuckDB cuts these to microseconds as it reads them.
   if (type === "timestamptz_ns" || (type === "timestamp_ns" && held.physical === "INT96")) return false;
@@ -40,7 +40,7 @@ export function casts(held: Held, type: PrimitiveType): boolean {
  * The value as the table's type, where a cast would change it: one between text and bytes deals in escapes, and one
  * between times goes by the session's zone. Undefined where DuckDB cannot give it exactly.
  */
-export function converted(value: string, held: Held, type: PrimitiveType): string | undefined {
+export function converted(value: string, held: StoredType, type: PrimitiveType): string | undefined {
   if (type === "string" && held.type === "BLOB") return `decode(${value})`;
   if (type === "binary" && /^(VARCHAR|JSON)$/.test(held.type)) return `encode(CAST(${value} AS VARCHAR))`;
   if (type === "timestamptz" && /^TIMESTAMP(_NS)?$/.test(held.type))

@@ -7,7 +7,7 @@ import type { Engine } from "../engine/engine.js";
 import { defaultLiteral, literal } from "../engine/literals.js";
 import { isStruct } from "../schema/fields.js";
 import { quoteName, quoteString } from "../syntax/tokens.js";
-import { casts, converted, type Held } from "./conversions.js";
+import { casts, converted, type StoredType } from "./conversions.js";
 
 /** How to read some Parquet files as a schema's columns. Files with equal keys can be read together. */
 export interface Layout {
@@ -39,13 +39,13 @@ async function readSchemas(engine: Engine, paths: readonly string[]): Promise<El
   return schemas;
 }
 
-function heldIn({ element }: StoredField): Held {
+function storedTypeOf({ element }: StoredField): StoredType {
   return { physical: element.type, type: (element as Element).readAs };
 }
 
 /** Whether DuckDB's cast, which matches a struct's fields by name, gives the same as matching by ID. */
 function castsWhole({ type }: Field, stored: StoredField): boolean {
-  if (typeof type === "string") return stored.kind === "leaf" ? casts(heldIn(stored), type) : type === "variant";
+  if (typeof type === "string") return stored.kind === "leaf" ? casts(storedTypeOf(stored), type) : type === "variant";
   const members = childFields(type);
   if (stored.kind !== type.type || members.length !== stored.children.length) return false;
   return members.every((member, index) => {
@@ -57,7 +57,7 @@ function castsWhole({ type }: Field, stored: StoredField): boolean {
 
 /** Fails only a statement that uses the value. */
 function refusal({ name, type }: Field, stored: StoredField, value: string): string {
-  const held = stored.kind === "leaf" ? heldIn(stored).type : `a ${stored.kind}`;
+  const held = stored.kind === "leaf" ? storedTypeOf(stored).type : `a ${stored.kind}`;
   const why = type === "timestamptz_ns" ? "DuckDB has no such type" : `a file holds it as ${held}`;
   const message = `Lake cannot read ${name} exactly as ${typeName(type)}: ${why}.\nLeave it out, or use the engine that wrote the table.`;
   return `CAST(CASE WHEN ${value} IS NOT NULL THEN error(${quoteString(message)}) END AS ${sqlType(type)})`;
@@ -68,7 +68,7 @@ function project(field: Field, stored: StoredField | undefined, value: string): 
   if (!stored) return defaultLiteral(field, "initial-default");
   if (castsWhole(field, stored)) return `CAST(${value} AS ${sqlType(type)})`;
   if (typeof type === "string")
-    return (stored.kind === "leaf" && converted(value, heldIn(stored), type)) || refusal(field, stored, value);
+    return (stored.kind === "leaf" && converted(value, storedTypeOf(stored), type)) || refusal(field, stored, value);
   if (stored.kind !== type.type) return refusal(field, stored, value);
   const [first, second] = childFields(type);
   if (type.type === "list")

@@ -54,7 +54,7 @@ export class RowChanges {
     if (!this.writers.has(folder)) {
       if (this.writers.size >= MAX_OPEN_WRITERS) await this.closeWriters();
       const { stored, metadata } = this.table;
-      await this.context.transaction.holdFiles(stored);
+      await this.context.transaction.protectFiles(stored);
       const options = { ...writeOptionsOf(stored), folder, fields: this.fields, spec: defaultSpec(metadata) };
       this.writers.set(folder, new DataFileWriter(this.context.io.storage, options));
     }

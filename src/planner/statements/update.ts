@@ -10,7 +10,7 @@ import { currentRows } from "../query/sources.js";
 import { type FieldPath, isStruct, pathName, resolvePath } from "../schema/fields.js";
 import { errorAt, type Place } from "../syntax/place.js";
 import { type SqlPart, SqlText, sql } from "../syntax/sql-text.js";
-import type { Fragment, Name, Statement, Target } from "../syntax/statement.js";
+import type { Fragment, Name, Statement, TableReference } from "../syntax/statement.js";
 import { quoteName, quoteString } from "../syntax/tokens.js";
 import type { Context } from "../transaction/context.js";
 import { label, resolveWritable, type Table } from "../transaction/directory.js";
@@ -29,7 +29,7 @@ export interface TargetTable {
   readonly location: string;
 }
 
-export async function resolveTarget(context: Context, target: Target): Promise<TargetTable> {
+export async function resolveTarget(context: Context, target: TableReference): Promise<TargetTable> {
   const table = await resolveWritable(context, target.table);
   const alias = target.alias ?? target.table.parts.at(-1)!;
   const location = [FILE_COLUMN, POSITION_COLUMN].map((column) => `${quoteName(alias)}.${column}`).join(", ");

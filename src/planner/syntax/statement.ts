@@ -58,7 +58,7 @@ export interface Argument {
   readonly place: Place;
 }
 
-export interface Target {
+export interface TableReference {
   readonly table: Name;
   readonly alias: string | undefined;
 }
@@ -113,9 +113,13 @@ interface Kinds {
     columns: readonly Name[] | "by-name" | undefined;
     rows: readonly Row[] | Fragment;
   };
-  update: Target & { assignments: readonly Assignment[]; from: Fragment | undefined; where: Fragment | undefined };
-  delete: Target & { from: Fragment | undefined; where: Fragment | undefined };
-  merge: Target & { source: Fragment; on: Fragment | readonly Name[]; clauses: readonly MergeClause[] };
+  update: TableReference & {
+    assignments: readonly Assignment[];
+    from: Fragment | undefined;
+    where: Fragment | undefined;
+  };
+  delete: TableReference & { from: Fragment | undefined; where: Fragment | undefined };
+  merge: TableReference & { source: Fragment; on: Fragment | readonly Name[]; clauses: readonly MergeClause[] };
 }
 
 /** A statement as its parser returns it, before it is given its place. */

@@ -1,6 +1,6 @@
 import type { Cursor } from "./cursor.js";
 import { errorAt } from "./place.js";
-import type { Assignment, Fragment, MergeAction, MergeClause, Name, Parsed, Row, Target } from "./statement.js";
+import type { Assignment, Fragment, MergeAction, MergeClause, Name, Parsed, Row, TableReference } from "./statement.js";
 import { is, isName } from "./tokens.js";
 
 /** Clauses that DuckDB has and Lake lacks. A fragment ends at one, so that the error points there. */
@@ -29,7 +29,7 @@ function columnList(cursor: Cursor): Name[] | undefined {
   return cursor.parenthesized(() => cursor.name("a column name"));
 }
 
-function target(cursor: Cursor, ...followers: string[]): Target {
+function target(cursor: Cursor, ...followers: string[]): TableReference {
   const table = cursor.name("a table name");
   // A bare word is an alias only before the clause that must follow; otherwise it is a slip of that clause's keyword.
   const bare = isName(cursor.peek()) && !followers.some((word) => cursor.sees(word));

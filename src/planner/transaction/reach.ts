@@ -35,6 +35,6 @@ export async function editOf(
     for (const { file } of liveEntries(await readManifests(reader, currentSnapshot(metadata))))
       reader.storage.checkReach(file.path);
   }
-  await context.transaction.holdFiles(table);
+  await context.transaction.protectFiles(table);
   return TableEdit.open(context.io, { location: metadata.location, metadata, data: writeOptionsOf(table) });
 }

@@ -18,7 +18,7 @@ import {
   type ViewDefinition,
 } from "../../catalog/index.js";
 import { currentViewVersion, type TableMetadata } from "../../format/index.js";
-import { holdPendingFiles } from "../../table-files/index.js";
+import { protectPendingFiles } from "../../table-files/index.js";
 import { spell } from "../syntax/tokens.js";
 import { type Access, checkMayPlace, checkMayWrite } from "./access.js";
 import { fileGrant } from "./file-grants.js";
@@ -166,9 +166,9 @@ export class Transaction {
   }
 
   /** Keeps clean-up from what is written to the table from now on, however long the statements take. */
-  async holdFiles({ uuid, metadata }: StoredTable): Promise<void> {
+  async protectFiles({ uuid, metadata }: StoredTable): Promise<void> {
     if (this.listing?.has(uuid) && !this.holds.has(uuid))
-      this.holds.set(uuid, await holdPendingFiles(this.catalog, metadata.location));
+      this.holds.set(uuid, await protectPendingFiles(this.catalog, metadata.location));
   }
 
   changeNamespace(change: NamespaceChange): void {

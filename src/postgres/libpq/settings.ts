@@ -13,7 +13,7 @@ const TLS_VERSIONS = ["TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3"] as const;
 const AUTH_METHODS = ["none", "password", "md5", "scram-sha-256", "gss", "sspi", "oauth"];
 
 export interface Host {
-  /** A name, an address or a socket's folder, as written. Certificates and the password file are held against it. */
+  /** A name, an address or a socket's folder, as written. Certificates and the password file are compared with it. */
   readonly name: string;
   /** Spares looking the name up. */
   readonly address: string;

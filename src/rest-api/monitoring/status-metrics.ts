@@ -58,7 +58,7 @@ export const MIRROR_FIGURES: readonly Figure<MirrorStatus>[] = [
 
 export const OUTPUT_FIGURES: readonly Figure<OutputStatus>[] = [
   figure("healthy", "1 if `lake status --check` would pass for this output.", (status) => status.healthy),
-  figure("held_rows", "Rows that the receiver has refused.", (status) => status.heldRows),
+  figure("parked_rows", "Rows that the receiver has refused.", (status) => status.parkedRows),
   figure("backlog_commits", "Undelivered commits, once for each table.", (status) => status.backlogCommits),
   figure("backlog_seconds", "How long the oldest undelivered change has waited.", (status) => status.backlogSeconds),
 ];

@@ -1,22 +1,22 @@
 import { linkTo } from "../client/address.js";
 
-const DRAFT_KEY = "lake.sql";
+const SQL_KEY = "lake.sql";
 const HISTORY_KEY = "lake.sql-history";
 const HISTORY_LENGTH = 12;
 /** A tab's storage holds a few megabytes in all. */
 const LONGEST_KEPT = 100_000;
 
-export function savedDraft(): string {
-  return sessionStorage.getItem(DRAFT_KEY) ?? "";
+export function savedSql(): string {
+  return sessionStorage.getItem(SQL_KEY) ?? "";
 }
 
-export function saveDraft(sql: string): void {
-  if (sql.length <= LONGEST_KEPT) sessionStorage.setItem(DRAFT_KEY, sql);
+export function saveSql(sql: string): void {
+  if (sql.length <= LONGEST_KEPT) sessionStorage.setItem(SQL_KEY, sql);
 }
 
 /** SQL never travels in the address, so no link from elsewhere can put a statement in the box. */
 export function openInSqlBox(sql: string): void {
-  saveDraft(sql);
+  saveSql(sql);
   location.hash = linkTo("sql");
 }
 

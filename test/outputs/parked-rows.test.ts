@@ -15,13 +15,13 @@ async function setUp(webhook: object = {}) {
 
 const TABLE = "CREATE TABLE t (id VARCHAR PRIMARY KEY, body VARCHAR)";
 
-test("a refused row is named and held back alone, and arrives once the receiver takes it", async () => {
+test("a refused row is named and parked alone, and arrives once the receiver takes it", async () => {
   const { receiver, sql, flush, status, maintain, lake, logged } = await setUp();
   await sql(`${TABLE}; INSERT INTO t SELECT 'key' || i, if(i = 13, 'huge', 'small') FROM range(40) AS r (i)`);
   await sql("CREATE TABLE u (id INT); INSERT INTO u VALUES (1); DELETE FROM t WHERE id = 'key0'");
-  await expect(flush()).rejects.toThrow(/public.t: The row id=key13 is held back: .* answered 413/);
+  await expect(flush()).rejects.toThrow(/public.t: The row id=key13 is parked: .* answered 413/);
   expect([receiver.replica("public.t").length, receiver.replica("public.u")]).toEqual([38, [{ id: 1 }]]);
-  expect(await status()).toMatchObject({ healthy: false, heldRows: 1, backlogCommits: 0 });
+  expect(await status()).toMatchObject({ healthy: false, parkedRows: 1, backlogCommits: 0 });
   expect(JSON.stringify([await lake.catalog.listState(""), logged])).not.toContain("key13");
 
   await sql("ALTER TABLE t RENAME COLUMN body TO text");
@@ -32,14 +32,14 @@ test("a refused row is named and held back alone, and arrives once the receiver 
     type: "row.inserted",
     data: { rows: [{ id: "key13", text: "huge" }] },
   });
-  expect(await status()).toMatchObject({ healthy: true, heldRows: 0, warnings: [] });
+  expect(await status()).toMatchObject({ healthy: true, parkedRows: 0, warnings: [] });
 });
 
-test("a held row whose snapshot has expired is told as a gap, and later changes are not", async () => {
+test("a parked row whose snapshot has expired is told as a gap, and later changes are not", async () => {
   const { receiver, sql, flush, lake } = await setUp();
   await sql(`${TABLE}; INSERT INTO t VALUES ('1', 'huge')`);
   await sql("INSERT INTO t VALUES ('2', 'small')");
-  await expect(flush()).rejects.toThrow("held back");
+  await expect(flush()).rejects.toThrow("parked");
   await sql("INSERT INTO t VALUES ('3', 'small')");
   const { name, metadata } = (await lake.catalog.findTable({ namespace: ["public"], name: "t" }))!;
   const ids = [metadata.snapshots[0]!["snapshot-id"]];
@@ -69,5 +69,5 @@ test.each([
   await flush();
   expect(receiver.attempts.filter(({ text }) => text.includes("huge")).length).toBeGreaterThan(5);
   expect(receiver.replica("public.t")).toEqual([...present].sort().map((id) => ({ id, body: "last" })));
-  expect(await status()).toMatchObject({ healthy: true, heldRows: 0 });
+  expect(await status()).toMatchObject({ healthy: true, parkedRows: 0 });
 });

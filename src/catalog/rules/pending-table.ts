@@ -62,7 +62,7 @@ export interface Rules {
 }
 
 /** One table in the course of one commit. It applies every rule, and does no I/O. */
-export class Draft {
+export class PendingTable {
   private current: TableState | undefined;
   private readonly successors: Successor[] = [];
   private readonly context: ActionContext;

@@ -3,9 +3,9 @@ import type { Batch } from "../columns/index.js";
 import type { Field, Snapshot, TableMetadata } from "../format/index.js";
 import { type ChangeKind, openFile, planScan, readRowGroup, type TableReader } from "../reader/index.js";
 import { snapshotOf } from "./history.js";
-import type { HeldRow, RowPlace } from "./state.js";
+import type { ParkedRow, RowPlace } from "./state.js";
 
-/** The one change that a receiver needs in place of a held one and the row's next, by those two. */
+/** The one change that a receiver needs in place of a parked one and the row's next, by those two. */
 const NET_CHANGES: Readonly<Record<ChangeKind, Partial<Record<ChangeKind, ChangeKind | "none">>>> = {
   inserted: { updated: "inserted", deleted: "none" },
   updated: { updated: "updated", deleted: "deleted" },
@@ -13,14 +13,14 @@ const NET_CHANGES: Readonly<Record<ChangeKind, Partial<Record<ChangeKind, Change
 };
 
 /** Undefined if the next change cannot be of the same row, as for a second insert of equal rows without a key. */
-export function netChange(held: ChangeKind, next: ChangeKind, hasKey: boolean): ChangeKind | "none" | undefined {
-  const net = NET_CHANGES[held][next];
+export function netChange(parked: ChangeKind, next: ChangeKind, hasKey: boolean): ChangeKind | "none" | undefined {
+  const net = NET_CHANGES[parked][next];
   return net === "updated" && !hasKey ? "none" : net;
 }
 
 /** Those that the rows are read from, and that have not expired. */
-export function snapshotsOfHeld(metadata: TableMetadata, held: readonly HeldRow[]): Snapshot[] {
-  return [...new Set(held.map(({ snapshotId }) => snapshotId))].flatMap((id) => snapshotOf(metadata, id) ?? []);
+export function snapshotsOfParked(metadata: TableMetadata, parked: readonly ParkedRow[]): Snapshot[] {
+  return [...new Set(parked.map(({ snapshotId }) => snapshotId))].flatMap((id) => snapshotOf(metadata, id) ?? []);
 }
 
 /** A batch of the one row. */
