@@ -55,6 +55,13 @@ describe("a version", () => {
     expect(await columns("t_master")).toBe("places list<struct<fax: string, code: long, fax_v1: int>>");
   });
 
+  test("gives a dropped list another name in the master, where a column has the name of its element", async () => {
+    const { create, alter, columns } = await temporaryCatalog();
+    await create("t", [field(1, "tags", { type: "list", "element-id": 2, "element-required": false, element: "int" })]);
+    await alter("sql", "t", field(3, "tags.element", "string"));
+    expect(await columns("t_master")).toBe("tags_v1 list<int>; tags.element string");
+  });
+
   test("is a real, read-only table with a stable UUID, which gives way to a table of its name", async () => {
     const { catalog, create, write, change, columns } = await temporaryCatalog();
     const { uuid } = await create("orders", [ID, AMT]);

@@ -17,6 +17,11 @@ function holdsStruct(type: Type): boolean {
   return typeof type !== "string" && (type.type === "struct" || childFields(type).some((f) => holdsStruct(f.type)));
 }
 
+/** What engines call the field and all within it, such as `tags.element`. Most of them ignore case. */
+function dottedNames(field: Field): string[] {
+  return allFields({ type: "struct", fields: [field] }).map(({ path }) => path.join(".").toLowerCase());
+}
+
 /** What a version keeps of a type: the names and order in its structs. */
 function outline(type: Type | undefined): unknown {
   return type && holdsStruct(type) && childFields(type).map((field) => [field.id, field.name, outline(field.type)]);
@@ -133,12 +138,13 @@ export function masterSchema(table: TableState): Schema {
       for (const { field } of allFields({ type: "struct", fields: [{ ...columns[id - 1]!.field, type: shape }] }))
         lastSeen.set(field.id, version);
   const needed = (fields: readonly Field[]): Field[] => {
-    const taken = new Set(fields.filter((field) => current.has(field.id)).map((field) => field.name.toLowerCase()));
+    const taken = new Set(fields.filter((field) => current.has(field.id)).flatMap(dottedNames));
     const live = fields.filter((field) => current.has(field.id) || lastSeen.has(field.id));
     const named = live.toReversed().map((field) => {
       let { name } = field;
-      while (!current.has(field.id) && taken.has(name.toLowerCase())) name += `_v${lastSeen.get(field.id)}`;
-      taken.add(name.toLowerCase());
+      while (!current.has(field.id) && dottedNames({ ...field, name }).some((each) => taken.has(each)))
+        name += `_v${lastSeen.get(field.id)}`;
+      for (const each of dottedNames({ ...field, name })) taken.add(each);
       const members = holdsStruct(field.type) && withMembers(field.type);
       return { ...field, name, type: members || field.type };
     });
