@@ -46,20 +46,23 @@ export interface ReceiverOptions {
   pauseReading(isPaused: boolean): void;
   /** `lake wait` or another command asks that the tables be compared with the source's catalog. */
   reconcile(): void;
+  /** Whether nothing reads the values at this place in the relation's rows. */
+  ignores(relation: Relation, place: number): boolean;
 }
 
-function holdsOnly(
+/** The places in the row whose old or new value is no text. */
+function placesWithoutText(
   isText: (bytes: Buffer) => boolean,
   relation: Relation,
   bytes: Buffer,
   start: number,
   end: number,
-): boolean {
+): number[] {
   const reader = new RowChangeReader(bytes, relation.columns.length);
   reader.read(start, end);
-  return [reader.oldCells, reader.newCells].every((cells) =>
-    relation.columns.every(
-      (_, at) => cells[2 * at + 1]! <= 0 || isText(bytes.subarray(cells[2 * at], cells[2 * at]! + cells[2 * at + 1]!)),
+  return [...relation.columns.keys()].filter((at) =>
+    [reader.oldCells, reader.newCells].some(
+      (cells) => cells[2 * at + 1]! > 0 && !isText(bytes.subarray(cells[2 * at], cells[2 * at]! + cells[2 * at + 1]!)),
     ),
   );
 }
@@ -123,7 +126,8 @@ export class Receiver implements StreamListener {
       invariant(relation && this.transaction, "a row follows its relation, within a transaction");
       if (this.replayed) return;
       const { xid } = this.transaction;
-      if (!this.isText || holdsOnly(this.isText, relation, bytes, start, end))
+      const bad = this.isText && placesWithoutText(this.isText, relation, bytes, start, end);
+      if (!bad || bad.every((place) => this.options.ignores(relation, place)))
         this.batch.addRow(relation, xid, bytes, start, end);
       else if (!this.unreadable.has(relation.oid)) {
         this.unreadable.add(relation.oid);

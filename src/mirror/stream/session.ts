@@ -2,6 +2,7 @@ import { rm } from "node:fs/promises";
 import { abortable, lend, type Problem, retry } from "../../base/index.js";
 import { formatLsn, type Lsn, lapsedMembers, type Probe, parseLsn } from "../../postgres/index.js";
 import type { CommitFacts } from "../../system-tables/index.js";
+import { ignores } from "../apply/ignored-values.js";
 import { type Batch, behindOf, commitBatch } from "../commit/batch-commit.js";
 import { flushDueInMs } from "../commit/commit-log.js";
 import type { PendingCommit } from "../commit/pending-commit.js";
@@ -84,6 +85,7 @@ export class Session {
       wake,
       pauseReading: (isPaused) => this.stream.pauseReading(isPaused),
       reconcile: () => this.reconciler.demand(),
+      ignores: (relation, place) => [...this.records.values()].some((record) => ignores(record, relation, place)),
     });
     this.receiver.signingKey = start.signingKey;
     this.verifier = new Verifier(this.runtime);

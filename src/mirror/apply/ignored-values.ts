@@ -1,0 +1,16 @@
+import type { Relation, Shape } from "../../postgres/index.js";
+import { mappedColumns } from "../options/layout.js";
+import type { TableOptions } from "../options/options.js";
+import { bindExactly } from "./row-binding.js";
+
+/** Whether the relation is this table's, and screening throws away its values at this place unread. */
+export function ignores(
+  { shape, options }: { readonly shape: Shape; readonly options: TableOptions },
+  relation: Relation,
+  place: number,
+): boolean {
+  const attnum = bindExactly(relation, shape)?.attnums[place];
+  if (attnum === undefined) return false;
+  const read = [...mappedColumns(shape, options).map(({ source }) => source), ...(options.where?.columns ?? [])];
+  return !read.some((column) => column.attnum === attnum);
+}
