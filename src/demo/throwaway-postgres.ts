@@ -6,6 +6,8 @@ import { promisify } from "node:util";
 import { type ChildServer, freePort, startChildServer } from "./child-server.js";
 import { postgresPrograms, postgresUser } from "./postgres-programs.js";
 
+const STOP_SIGNALS = { clean: "SIGINT", smart: "SIGTERM", crash: "SIGQUIT" } as const;
+
 export interface ThrowawayOptions {
   readonly major?: number | undefined;
   /** The `bin` folder of one particular build. */
@@ -23,8 +25,8 @@ export interface ThrowawayPostgres {
   readonly programs: string;
   readonly dataFolder: string;
   url(database?: string, user?: string): string;
-  /** Stops the server and keeps its data, by a clean shutdown or as in a crash. */
-  halt(how?: "clean" | "crash"): Promise<void>;
+  /** Stops the server and keeps its data, by a clean shutdown, by one that waits for all sessions, or as in a crash. */
+  halt(how?: keyof typeof STOP_SIGNALS): Promise<void>;
   /** Starts it again after `halt`, on the same port. */
   resume(): Promise<void>;
   /** Stops the server and removes its data. */
@@ -75,7 +77,7 @@ export async function startThrowawayPostgres(options: ThrowawayOptions = {}): Pr
     programs,
     dataFolder,
     url: (database = "postgres", role = "postgres") => `postgres://${role}@127.0.0.1:${port}/${database}`,
-    halt: (how = "clean") => server.stop(how === "clean" ? "SIGINT" : "SIGQUIT"),
+    halt: (how = "clean") => server.stop(STOP_SIGNALS[how]),
     async resume() {
       server = await start();
     },

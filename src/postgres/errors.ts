@@ -58,6 +58,11 @@ const REMEDIES: readonly Remedy[] = [
   },
   { when: /^42501/, kind: "failed", fix: "Run `lake doctor` for the SQL that grants what is missing." },
   {
+    when: /^53300 .*for role/,
+    kind: "unavailable",
+    fix: "Run `lake doctor` for the SQL that raises the role's limit, or lower parallel_copies.",
+  },
+  {
     when: /^53400 .*slots/,
     kind: "failed",
     fix: "Drop an unused slot (see pg_replication_slots), or raise max_replication_slots and restart Postgres.",

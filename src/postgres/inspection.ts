@@ -14,6 +14,7 @@ export interface Server {
   readonly walLevel: string;
   readonly freeSlots: number;
   readonly slotLimitBytes: number | null;
+  readonly connectionLimit: number | null;
   readonly mayCreate: boolean;
 }
 

@@ -37,8 +37,9 @@ export class ConnectionPool {
     await Promise.all([...this.idle.keys()].map((db) => this.retire(db)));
   }
 
+  /** The latest first. Taken in turn, a query each second would keep open all that a busy time had needed. */
   private reuse(): Connection | undefined {
-    for (const [db, timer] of this.idle) {
+    for (const [db, timer] of [...this.idle].reverse()) {
       clearTimeout(timer);
       this.idle.delete(db);
       if (!db.socket.destroyed) return db;

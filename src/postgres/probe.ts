@@ -1,6 +1,9 @@
 import { invariant } from "../base/index.js";
-import type { Connection } from "./connection.js";
+import { Connection } from "./connection.js";
+import { sqlState } from "./errors.js";
 import { type Lsn, parseLsn } from "./position.js";
+
+const CANNOT_CONNECT_NOW = "57P03";
 
 /** A time by the source's clock. All that committed before it lies before the position. */
 export interface Instant {
@@ -31,4 +34,11 @@ export async function mayCountAsStandby(db: Connection): Promise<boolean> {
     names.matchAll(/"((?:[^"]|"")*)"|[^\s,()]+/g),
     ([word, quoted]) => quoted?.replaceAll('""', '"') ?? word,
   ).some((name) => name === "*" || name === own);
+}
+
+/** A smart shutdown waits for all sessions to end, and tells only new ones that it does. */
+export async function refuseIfShuttingDown(url: string, signal: AbortSignal): Promise<void> {
+  await Connection.use(url, async () => undefined, signal).catch((error: unknown) => {
+    if (sqlState(error) === CANNOT_CONNECT_NOW) throw error;
+  });
 }

@@ -1,6 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import { describeProblem, type Problem, sleep } from "../../base/index.js";
-import { inspectSlot, type Lsn, type Probe, sendMarker, sourceName } from "../../postgres/index.js";
+import {
+  inspectSlot,
+  type Lsn,
+  type Probe,
+  refuseIfShuttingDown,
+  sendMarker,
+  sourceName,
+} from "../../postgres/index.js";
 import type { RefreshJob } from "../copy/refresh-job.js";
 import type { Freshness } from "../model/freshness.js";
 import { slotProblem } from "../setup/warnings.js";
@@ -13,6 +20,7 @@ const LOOK_MS = 1000;
 const IDLE_SAVE_MS = 3000;
 const PROGRESS_LOG_MS = 5000;
 const SLOT_LOOK_MS = 30_000;
+const SHUTDOWN_LOOK_MS = 5000;
 /** Postgres answers within half of `wal_sender_timeout`, whatever it is busy with. */
 const SILENT_STREAM_MS = 20_000;
 const WAL_PAGE_BYTES = 8192n;
@@ -43,7 +51,7 @@ export class HealthReporter {
 
   async run(): Promise<void> {
     const { state, signal, config, records } = this.runtime;
-    let [loggedAtMs, lookedAtMs] = [Date.now(), 0];
+    let [loggedAtMs, connectedAtMs, lookedAtMs] = [Date.now(), Date.now(), 0];
     for (; !signal.aborted; await sleep(LOOK_MS, signal)) {
       if (await state.read("paused")) throw new Paused(config.name);
       const copies = [...this.vitals.jobs].flatMap(([oid, { copier }]) =>
@@ -51,6 +59,10 @@ export class HealthReporter {
       );
       await this.flushHalfRecord(await this.vitals.probe());
       await this.save({ copies, waiting: this.silence() }, this.vitals.freshness());
+      if (Date.now() - connectedAtMs >= SHUTDOWN_LOOK_MS) {
+        connectedAtMs = Date.now();
+        await refuseIfShuttingDown(config.source, signal);
+      }
       if (Date.now() - lookedAtMs >= SLOT_LOOK_MS) {
         lookedAtMs = Date.now();
         await this.lookAtSlot();
