@@ -18,19 +18,14 @@ const NOTICES_NEW_TABLES = new Map([
 export interface Publication {
   /** As in a probe. */
   readonly stamp: string;
-  /** Its options let every change through. */
+  /** Its options let every change through, and no partition has a row filter or a column list of its own. */
   readonly isComplete: boolean;
+  /** The role may alter and drop it. */
+  readonly isOwned: boolean;
 }
 
 export async function inspectPublication(db: Connection, name: string): Promise<Publication | undefined> {
-  const [publication] = await db.query<Publication>(
-    `SELECT oid || ':' || xmin::text AS stamp,
-            pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot AND NOT puballtables
-              AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's' AS "isComplete"
-     FROM pg_publication p WHERE pubname = $1`,
-    [name],
-  );
-  return publication;
+  return (await db.query<Publication>(sqlFile("publication"), [name]))[0];
 }
 
 /** Changes of partitions come under their own oids, because through the root a TRUNCATE of one would not come at all. */

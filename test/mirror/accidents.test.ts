@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { LakeError } from "../../src/base/index.js";
+import { examineSource } from "../../src/mirror/index.js";
 import { until } from "../support/lake.js";
 import { mirrorOf, type TestMirror } from "../support/mirror.js";
 import { startPostgres, type TestPostgres } from "../support/postgres.js";
@@ -51,6 +52,32 @@ test.each([true, false])(
     }
   },
 );
+
+test.each([true, false])("nor does a row filter on a partition (trigger: %s)", async (trigger) => {
+  const tables = "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE t1 PARTITION OF t DEFAULT";
+  const mirror = await mirrorOf(server, tables, { trigger });
+  await mirror.sync();
+  const alter = `ALTER PUBLICATION ${(await mirror.status()).slot}`;
+  await mirror.db.sql(`${alter} ADD TABLE t1 ${server.major > 14 ? "WHERE (id > 5)" : ""}`);
+  await mirror.db.sql("INSERT INTO t VALUES (1)");
+  // Only the trigger sees one that is gone again.
+  if (trigger) await mirror.db.sql(`${alter} DROP TABLE t1`);
+  await mirror.expectEqual();
+  await mirror.db.sql("INSERT INTO t VALUES (2)");
+  await mirror.expectEqual();
+});
+
+test("a publication that another role has come to own is named, with the SQL that lets the mirror go on", async () => {
+  const mirror = await mirrorOf(server, TABLES, { trigger: false });
+  await mirror.sync();
+  await mirror.db.sql(`ALTER PUBLICATION ${(await mirror.status()).slot} OWNER TO CURRENT_USER; UPDATE t SET n = 0`);
+  const { findings } = await examineSource(mirror.config, mirror.context);
+  const { sql } = findings.find(({ level }) => level === "problem");
+  await expect(mirror.sync()).rejects.toThrow("no longer owns the mirror's publication");
+  expect((await mirror.status()).lastError).toContain(sql);
+  await mirror.db.sql(sql);
+  await mirror.expectEqual();
+});
 
 test.each([
   ["has lost what the lake has", "INSERT INTO t VALUES (4, 4)"],
@@ -184,6 +211,18 @@ test.each([
     expect([copies(mirror), copies(mirror, "notes")]).toEqual([1, 2]);
   },
 );
+
+test("such a byte in an excluded column costs no copy", async () => {
+  const mirror = await mirrorOf(server, `${TABLES}; ALTER TABLE t ADD legacy text`, {
+    database: "TEMPLATE template0 ENCODING 'SQL_ASCII'",
+    mirror: { tables: [{ from: "public.t", exclude: ["legacy"] }] },
+  });
+  await mirror.sync();
+  await mirror.db.sql("UPDATE t SET n = 0, legacy = E'caf\\xe9'");
+  await mirror.sync();
+  await mirror.expectRows("t", "SELECT id, n FROM t");
+  expect(copies(mirror)).toBe(1);
+});
 
 test("such a byte in a comment, or in the name of a table that is not chosen, stops nothing", async () => {
   const options = { database: "TEMPLATE template0 ENCODING 'SQL_ASCII'", mirror: { tables: ["public.*"] } };

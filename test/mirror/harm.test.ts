@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { examineSource } from "../../src/mirror/index.js";
+import { ConnectionPool } from "../../src/postgres/index.js";
 import { until } from "../support/lake.js";
 import { mirrorOf, type TestMirror } from "../support/mirror.js";
 import { startPostgres, type TestPostgres } from "../support/postgres.js";
@@ -71,6 +72,36 @@ test("a clean shutdown does not wait for Lake's next commit", async () => {
   await server.resume();
   await mirror.expectEqual();
   expect(copies(mirror)).toBe(1);
+});
+
+test("nor does a smart shutdown, which waits for all sessions to end", async () => {
+  const mirror = await mirrorOf(server, TABLE);
+  mirror.start();
+  await mirror.wait();
+  const own = "backend_type = 'client backend' AND application_name <> 'lake' ORDER BY pid = pg_backend_pid()";
+  await expect(mirror.db.sql(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE ${own}`)).rejects.toThrow();
+  await server.halt("smart");
+  await server.resume();
+  await mirror.db.sql("UPDATE t SET n = 1");
+  await mirror.expectEqual();
+});
+
+test("queries that come one at a time use one connection, so that the others can close", async () => {
+  const pool = new ConnectionPool((await mirrorOf(server, "")).db.url);
+  onTestFinished(() => pool.close());
+  const pid = () => pool.use(new AbortController().signal, (db) => db.value("SELECT pg_backend_pid()"));
+  expect(new Set(await Promise.all([pid(), pid(), pid()])).size).toBe(3);
+  expect(new Set([await pid(), await pid(), await pid()]).size).toBe(1);
+});
+
+test("doctor tells of a role that may not have the connections that copies take", async () => {
+  const mirror = await mirrorOf(server, TABLE, { trigger: false });
+  const advice = async () =>
+    (await examineSource(mirror.config, mirror.context)).findings.find(({ sql }) => sql?.includes("CONNECTION LIMIT"));
+  await mirror.db.sql("ALTER ROLE owner CONNECTION LIMIT 5");
+  onTestFinished(() => mirror.db.sql("ALTER ROLE owner CONNECTION LIMIT -1"));
+  await mirror.db.sql((await advice()).sql);
+  expect(await advice()).toBeUndefined();
 });
 
 test.each([

@@ -5,25 +5,36 @@ import {
   fullIdentityTables,
   grantsSql,
   inspectObjects,
+  inspectPublication,
   inspectServer,
   inspectSlot,
   type LakeObjects,
   mayCountAsStandby,
   mayInstallTriggers,
   needsRepair,
+  quoteName,
   roleIn,
   type Server,
   setupSql,
   sourceName,
 } from "../../postgres/index.js";
 import type { Destinations, Examination, Finding, MirrorConfig, MirrorContext } from "../model/api.js";
-import { listed, replicationProblems, serverProblems, setupProblems, tableProblems } from "../setup/checks.js";
+import {
+  listed,
+  publicationProblems,
+  replicationProblems,
+  serverProblems,
+  setupProblems,
+  tableProblems,
+} from "../setup/checks.js";
 import { chooseTables } from "../setup/choice.js";
 import { STANDBY_NAMES, shapeWarnings, slotProblem, UNWATCHED } from "../setup/warnings.js";
 import { destination, lakeName, type TableRecord } from "../state/records.js";
 import { MirrorState } from "../state/store.js";
 
 const DESTINATIONS_TIMEOUT_MS = 10_000;
+/** Beside two for each parallel copy: tables that await their turn or are being described, the stream, and probes. */
+const OTHER_CONNECTIONS = 12;
 const SET_UNLOGGED = "Postgres refuses ALTER TABLE … SET UNLOGGED on a mirrored table. Leave the table out first.";
 const BETWEEN_KEYS =
   "Without the event trigger, updates and deletes fail between dropping a table's key and adding a new one, and in a new " +
@@ -52,8 +63,17 @@ function triggerFindings(objects: LakeObjects | undefined, mayInstall: boolean, 
   ];
 }
 
-function serverFindings(server: Server): Finding[] {
+function serverFindings(server: Server, { parallelCopies }: MirrorConfig): Finding[] {
   const findings: Finding[] = [];
+  const connections = 2 * parallelCopies + OTHER_CONNECTIONS;
+  if (server.connectionLimit !== null && server.connectionLimit < connections) {
+    findings.push({
+      level: "warning",
+      message: `The role ${server.role} may have ${count(server.connectionLimit, "connection")}, and copies take up to ${connections}.`,
+      fix: "Raise the limit, or lower parallel_copies.",
+      sql: `ALTER ROLE ${quoteName(server.role)} CONNECTION LIMIT ${connections};`,
+    });
+  }
   if (server.slotLimitBytes === null) {
     findings.push({
       level: "warning",
@@ -84,6 +104,7 @@ async function examine(db: Connection, config: MirrorConfig, state: MirrorState)
   const problems = [
     ...serverProblems(server),
     ...setupProblems(server, objects, slot !== undefined),
+    ...(source ? publicationProblems(server, source.slot, await inspectPublication(db, source.slot)) : []),
     ...(await replicationProblems(db, config.source, server)),
     ...tableProblems(server, tables),
   ];
@@ -129,7 +150,7 @@ async function examine(db: Connection, config: MirrorConfig, state: MirrorState)
         ? problems
         : [{ level: "ok", message: `It can stream, and ${count(tables.length, "table")} can be mirrored.` } as const]),
       ...triggerFindings(objects, mayInstall, server),
-      ...serverFindings(server),
+      ...serverFindings(server, config),
       ...warnings.map((message): Finding => ({ level: "warning", message })),
       { level: "note", message: SET_UNLOGGED },
     ],

@@ -3,6 +3,7 @@ import {
   Connection,
   grantsSql,
   type LakeObjects,
+  type Publication,
   quoteName,
   type Server,
   sourceName,
@@ -75,6 +76,13 @@ export function setupProblems(server: Server, objects: LakeObjects | undefined, 
     );
   }
   return problems;
+}
+
+/** Another role comes to own the publication by a restore, or by REASSIGN OWNED. */
+export function publicationProblems({ role }: Server, name: string, publication: Publication | undefined): Finding[] {
+  if (!publication || publication.isOwned) return [];
+  const sql = `ALTER PUBLICATION ${quoteName(name)} OWNER TO ${quoteName(role)};`;
+  return [problem(`The role ${role} no longer owns the mirror's publication.`, "Have its owner give it back.", sql)];
 }
 
 /** Connects as the stream will, which is the only sure test of the role's right, of pg_hba.conf and of a pooler. */

@@ -58,11 +58,20 @@ export async function gapIn(
   return isIntact ? undefined : "the mirror's publication was altered";
 }
 
+function alteredPublication(): LakeError {
+  return new LakeError("unavailable", PUBLICATION_ALTERED.cause, { fix: PUBLICATION_ALTERED.fix });
+}
+
 /** Throws if changes may have been lost, so that the next session finds the gap. */
 export async function probePublication(db: Connection, source: SourceRecord): Promise<Probe> {
   const probe = await probeSource(db, source.slot);
   if (probe.publicationStamp === source.publicationStamp) return probe;
-  throw new LakeError("unavailable", PUBLICATION_ALTERED.cause, { fix: PUBLICATION_ALTERED.fix });
+  throw alteredPublication();
+}
+
+/** Likewise, for what is too costly to look for in each probe. */
+export async function checkPublication(db: Connection, source: SourceRecord): Promise<void> {
+  if (!(await inspectPublication(db, source.slot))?.isComplete) throw alteredPublication();
 }
 
 export function reportWait(mirror: LeasedMirror, waiting: Problem): Promise<void> {

@@ -27,7 +27,14 @@ import { configStamp, holdsBackMore, purgeAdvice } from "../state/reconfiguratio
 import type { Progress, SourceRecord } from "../state/records.js";
 import { type LeasedMirror, saveState } from "../state/runtime.js";
 import { concealHidden } from "../state/withheld.js";
-import { listed, replicationProblems, serverProblems, setupProblems, tableProblems } from "./checks.js";
+import {
+  listed,
+  publicationProblems,
+  replicationProblems,
+  serverProblems,
+  setupProblems,
+  tableProblems,
+} from "./checks.js";
 import { chooseTables } from "./choice.js";
 import { awaitRestore, gapIn, isSameSource, reportWait } from "./continuity.js";
 import { claimSlot, forgetSource, removeFromSource } from "./removal.js";
@@ -80,9 +87,10 @@ async function createObjects(
   const { config, state, log } = mirror;
   await saveState(mirror, [state.change("source", source), state.change("health/freshness", undefined)]);
   await dropSlot(db, source.slot);
-  const isOwn = (await inspectPublication(db, source.slot))?.stamp === (source.publicationStamp ?? null);
+  const publication = await inspectPublication(db, source.slot);
+  refuseIfAny(publicationProblems(server, source.slot, publication));
   await installObjects(db);
-  if (!isOwn) {
+  if (!publication?.isComplete || publication.stamp !== source.publicationStamp) {
     await dropPublication(db, source.slot);
     await createPublication(db, source.slot, server.version);
   }

@@ -79,6 +79,15 @@ BEGIN
           PERFORM _lake.fit_identities(ARRAY(
             SELECT split_part(relname, '_', 2)::oid FROM pg_class
             WHERE relnamespace = '_lake'::regnamespace AND relname LIKE 'identity%'));
+          -- An entry that narrows a partition leaves no trace once it is gone. Altering the publication itself does.
+          FOR statement IN
+            SELECT format('ALTER PUBLICATION %I SET (publish_via_partition_root = false)', pubname)
+            FROM pg_event_trigger_ddl_commands() JOIN pg_publication_rel member ON member.oid = objid
+            JOIN pg_publication p ON p.oid = prpubid JOIN pg_class c ON c.oid = prrelid
+            WHERE classid = 'pg_publication_rel'::regclass AND relispartition AND pubname ~ '^lake_.*_[0-9a-f]{8}$'
+          LOOP
+            EXECUTE statement;
+          END LOOP;
         END IF;
       ELSE
         SELECT _lake.affected(array_agg('pg_class'::regclass::oid), array_agg(CASE object_type
