@@ -128,6 +128,10 @@ test("the commands of loading-files.md load their files, from a folder in place 
     "customers.csv": "id,zip\n1,a\n",
     "exports/may.jsonl.gz": gzipSync('{"id": 2, "zipcode": "b"}\n'),
     "drop/orders/1.csv": "id\n7\n",
+    "daily/monday.csv": "left\n5\n",
+    "daily/tuesday.csv": "left\n5\n",
+    "logs/today.csv": "page\nhome\n",
+    "logs/today-copy.csv": "page\nhome\n",
   };
   for (const [file, content] of Object.entries(files)) {
     mkdirSync(dirname(join(lake.folder, file)), { recursive: true });
@@ -138,6 +142,7 @@ test("the commands of loading-files.md load their files, from a folder in place 
     ["a", "7"],
     ["b", "7"],
   ]);
+  expect(await sql("SELECT (SELECT count(*) FROM stock), (SELECT count(*) FROM visits)")).toEqual([["2", "1"]]);
 });
 
 test("the commands of erasure.md and backup.md run, with a folder in place of S3", async () => {

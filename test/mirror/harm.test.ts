@@ -145,7 +145,7 @@ test("two tables into one name are refused before a slot exists", async () => {
   const mirror = await mirrorOf(server, `${TABLE}; CREATE SCHEMA other; CREATE TABLE other.t (id int PRIMARY KEY)`, {
     mirror: { tables: [{ from: "*.t", to: "one.t" }] },
   });
-  const message = /lake.yaml:\d+: other.t and public.t both go to one.t/;
+  const message = /lake.yaml:\d+: public.t and other.t both go to one.t/;
   const { findings } = await examineSource(mirror.config, mirror.context);
   expect(findings).toMatchObject([{ level: "problem", message: expect.stringMatching(message) }]);
   await expect(mirror.sync()).rejects.toThrow(message);
