@@ -2,12 +2,16 @@ import { take, valueAt, widen } from "../../columns/index.js";
 import { asDecimal, type Field, MICROS_PER_DAY, type Scalar, scalarToJson } from "../../format/index.js";
 import { onlyElement, type Shape } from "../../postgres/index.js";
 import type { ValueLog } from "../../system-tables/index.js";
-import type { TableEdit } from "../../writer/index.js";
-import type { MirroredColumn } from "../options/layout.js";
+import { populatedFields, type TableEdit } from "../../writer/index.js";
+import { leafFolder, leafOfFile, type MirroredColumn } from "../options/layout.js";
 import { leafOf } from "../schema/assessment.js";
 import { decodeConstant, requireFit } from "./cells.js";
+import type { Draft } from "./draft.js";
 import { extendFiles, type Rewrite } from "./file-rewrites.js";
+import { Obstacle } from "./obstacle.js";
 
+/** Past this, writing a default into old files would hold up the commit of all tables, so it is done beside the stream. */
+const QUICK_FILL_BYTES = 16 * 1024 * 1024;
 /** The years 1 to 9999, which is as far as every engine reads a date in JSON. */
 const [FIRST_DAY, LAST_DAY] = [-719_162, 2_932_896];
 
@@ -19,11 +23,7 @@ export function missingValue(shape: Shape, leaf: number, attnum: number): Buffer
 }
 
 /** Format 3's `initial-default` for a new column, if all these leaves show one value and every engine can read it so. */
-export function initialDefault(
-  column: MirroredColumn,
-  shape: Shape,
-  leaves: readonly number[],
-): Field["initial-default"] {
+function initialDefault(column: MirroredColumn, shape: Shape, leaves: readonly number[]): Field["initial-default"] {
   const [text, ...others] = leaves.map((leaf) => missingValue(shape, leaf, column.source.attnum));
   const { type } = column.field;
   if (!text || others.some((other) => !other?.equals(text)) || typeof type !== "string") return undefined;
@@ -38,7 +38,7 @@ export function initialDefault(
 }
 
 /** Writes the constants that Postgres shows for some columns, given as their text, into rows that are older. */
-export async function fillDefaults(
+async function writeDefaults(
   edit: TableEdit,
   rewrite: Rewrite,
   defaults: readonly (MirroredColumn & { readonly text: Buffer | undefined })[],
@@ -52,4 +52,41 @@ export async function fillDefaults(
     const columns = decoded.map(({ column }, at) => widen(take(column, new Int32Array(length)), fields[at]!.type));
     return { fields, columns, length };
   });
+}
+
+export interface Filling {
+  readonly edit: TableEdit;
+  readonly log: ValueLog;
+  /** The columns that were just added, and the leaves whose rows are older. */
+  readonly columns: readonly MirroredColumn[];
+  readonly leaves: readonly number[];
+  readonly formatVersion: number;
+  /** Other tables are waiting for the commit. */
+  readonly isAwaited: boolean;
+}
+
+/** Gives older rows the columns' constant defaults: as metadata where the format can. Returns the table's fields. */
+export async function fillDefaults({ shape, schema, retained }: Draft, filling: Filling): Promise<Field[]> {
+  const { edit, columns, leaves, formatVersion } = filling;
+  const initial = new Map(
+    columns.map((column) => [column.field, formatVersion >= 3 ? initialDefault(column, shape, leaves) : undefined]),
+  );
+  const fields = schema.fields.map((field) =>
+    initial.get(field) === undefined ? field : { ...field, "initial-default": initial.get(field) },
+  );
+  const added = columns.filter(({ field }) => initial.get(field) === undefined);
+  let bytes = 0;
+  for (const leaf of leaves) {
+    const defaults = added.map((column) => ({ ...column, text: missingValue(shape, leaf, column.source.attnum) }));
+    if (!defaults.some(({ text }) => text)) continue;
+    const files = edit.files().filter(({ file }) => leafOfFile(shape, file.path) === leaf);
+    bytes += files.reduce((sum, { file }) => sum + file.sizeBytes, 0);
+    if (filling.isAwaited && bytes > QUICK_FILL_BYTES) {
+      throw new Obstacle({ leaves: [], reason: "a new column's default is being written into its files" });
+    }
+    const others = fields.filter((field) => !added.some((column) => column.field === field));
+    const kept = [...others, ...(await populatedFields(edit, files, retained))];
+    await writeDefaults(edit, { files, folder: leafFolder(shape, leaf), kept }, defaults, filling.log);
+  }
+  return fields;
 }

@@ -17,7 +17,7 @@ import { evolve, mirroredColumns, unfedFields } from "../schema/evolution.js";
 import { changesBetween, creation } from "../schema/schema-changes.js";
 import { type Entry, type Reshaping, type Rows, selectRows, type TransactionFilter } from "./change-log.js";
 import type { AskSource } from "./conversion.js";
-import { fillDefaults, initialDefault, missingValue } from "./defaults.js";
+import { fillDefaults } from "./defaults.js";
 import { type Draft, finishDraft, inexactColumns, type TableUpdates, type Target } from "./draft.js";
 import { dropInRanges } from "./kept-rows.js";
 import { Obstacle } from "./obstacle.js";
@@ -28,8 +28,6 @@ import { Screen } from "./screening.js";
 import { type Copy, covers } from "./swap.js";
 import { buryRows, deletedColumn } from "./tombstones.js";
 
-/** Past this, writing a default into old files would hold up the commit of all tables, so it is done beside the stream. */
-const QUICK_FILL_BYTES = 16 * 1024 * 1024;
 const FOUND = 0;
 
 export interface ReplayInput {
@@ -301,37 +299,19 @@ class Replay {
     };
   }
 
-  /** Gives older rows the constant defaults of the columns added since this shape: as metadata where the format can. */
   private async fill(before: Shape): Promise<void> {
-    const { target } = this.input;
-    const { shape, retained } = this.draft;
-    const held = new Set(this.edit.files().map(({ file }) => leafOfFile(shape, file.path)));
-    const leaves = [...held].filter((leaf) => this.replacement?.leavesRowsOf(leaf) ?? true);
-    const isNew = ({ source }: MirroredColumn): boolean => source.attnum > before.lastAttnum && !isLakeColumn(source);
-    const columns = this.columns.filter(isNew);
-    const hasDefaults = Math.max(target.formatVersion, target.metadata?.["format-version"] ?? 0) >= 3;
-    const initial = new Map(
-      columns.map((column) => [column.field, hasDefaults ? initialDefault(column, shape, leaves) : undefined]),
-    );
-    const fields = this.draft.schema.fields.map((field) =>
-      initial.get(field) === undefined ? field : { ...field, "initial-default": initial.get(field) },
-    );
-    const schema = { ...this.draft.schema, fields };
-    this.draft = { ...this.draft, schema };
-    const added = columns.filter(({ field }) => initial.get(field) === undefined);
-    let bytes = 0;
-    for (const leaf of leaves) {
-      const defaults = added.map((column) => ({ ...column, text: missingValue(shape, leaf, column.source.attnum) }));
-      if (!defaults.some(({ text }) => text)) continue;
-      const files = this.edit.files().filter(this.filesOf(leaf));
-      bytes += files.reduce((sum, { file }) => sum + file.sizeBytes, 0);
-      if (this.input.commitAt && bytes > QUICK_FILL_BYTES) {
-        throw new Obstacle({ leaves: [], reason: "a new column's default is being written into its files" });
-      }
-      const others = schema.fields.filter((field) => !added.some((column) => column.field === field));
-      const kept = [...others, ...(await populatedFields(this.edit, files, retained))];
-      await fillDefaults(this.edit, { files, folder: leafFolder(shape, leaf), kept }, defaults, this.log);
-    }
+    const { edit, log, draft } = this;
+    const { target, commitAt } = this.input;
+    const held = new Set(edit.files().map(({ file }) => leafOfFile(draft.shape, file.path)));
+    const fields = await fillDefaults(draft, {
+      edit,
+      log,
+      columns: this.columns.filter(({ source }) => source.attnum > before.lastAttnum && !isLakeColumn(source)),
+      leaves: [...held].filter((leaf) => this.replacement?.leavesRowsOf(leaf) ?? true),
+      formatVersion: Math.max(target.formatVersion, target.metadata?.["format-version"] ?? 0),
+      isAwaited: commitAt !== undefined,
+    });
+    this.draft = { ...draft, schema: { ...draft.schema, fields } };
   }
 
   private newApplier(): RowApplier {
