@@ -1,29 +1,27 @@
 // Measures `lake serve`: against a bare Fastify route that sends the same bytes, and as the tables grow tenfold.
-// Run `npm run build`, then `node bench/catalog.mjs`. It exits 1 when a target is missed.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { connect } from "node:net";
-import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { retry } from "../dist/base/index.js";
-import { openCatalog } from "../dist/catalog/index.js";
-import { freePort } from "../dist/demo/index.js";
-import { creationUpdates, newSnapshotId } from "../dist/format/index.js";
-import { openStorage } from "../dist/storage/index.js";
+import { isTiny, readFlags } from "./support/flags.mjs";
+import { newLake } from "./support/lake.mjs";
+import { count, freePort } from "./support/plumbing.mjs";
+import { median, printHeading, printTarget, spread } from "./support/report.mjs";
+import { withFolder } from "./support/servers.mjs";
+import { until } from "./support/until.mjs";
 
 const CONNECTIONS = 16;
-const ROUNDS = 5;
-const ROUND_MS = 1000;
-const SNAPSHOTS = 100;
+const ROUND_MS = isTiny ? 50 : 1000;
+const SNAPSHOTS = isTiny ? 3 : 100;
+const TABLES_PER_COMMIT = 500;
 const TOKEN = "bench";
 /** Rounds of one setup differ by this much, so a smaller growth in cost is not one. */
 const NOISE = 1.15;
+const COLUMNS = Array.from({ length: 12 }, (_, i) => `column_${i} BIGINT`);
 
-const repository = fileURLToPath(new URL("..", import.meta.url));
-const root = mkdtempSync(join(tmpdir(), "lake-bench-"));
-const children = [];
+const flags = readFlags({ tables: 10_000 });
 
 const BARE_SERVER = `
   import { readFileSync } from "node:fs";
@@ -33,74 +31,29 @@ const BARE_SERVER = `
     .get("/v1/namespaces/:namespace/tables/:table", (_, reply) => void reply.type("application/json").send(body))
     .listen({ host: "127.0.0.1", port: Number(process.argv[2]) });`;
 
-const fields = Array.from({ length: 12 }, (_, i) => ({
-  id: i + 1,
-  name: `column_${i}`,
-  required: false,
-  type: "long",
-}));
-const schema = { type: "struct", fields };
-
-async function addSnapshots(catalog, name) {
-  const counts = ["data-files", "records", "files-size"].flatMap((what) => [`added-${what}`, `total-${what}`]);
-  let { metadata } = await catalog.createTable(name, { schema }, "sql");
-  for (let sequence = 1; sequence <= SNAPSHOTS; sequence++) {
-    const id = newSnapshotId();
-    const snapshot = {
-      "snapshot-id": id,
-      "parent-snapshot-id": metadata["current-snapshot-id"],
-      "sequence-number": sequence,
-      "timestamp-ms": Date.now(),
-      "manifest-list": `${metadata.location}/metadata/snap-${id}-1-${crypto.randomUUID()}.avro`,
-      summary: { operation: "append", ...Object.fromEntries(counts.map((key) => [key, `${sequence * 1000}`])) },
-    };
-    const main = { action: "set-snapshot-ref", "ref-name": "main", type: "branch", "snapshot-id": id };
-    ({ metadata } = await catalog.commitTable(name, [], [{ action: "add-snapshot", snapshot }, main]));
-  }
-}
-
-async function fill(folder, tables) {
-  const storage = openStorage();
-  const catalog = await openCatalog({
-    database: join(folder, "lake.db"),
-    warehouse: `file://${folder}/warehouse`,
-    storage,
-  });
-  for (let first = 0; first < tables; first += 500) {
-    const changes = Array.from({ length: 500 }, (_, i) => {
-      const [name, uuid] = [{ namespace: ["many"], name: `t${first + i}` }, crypto.randomUUID()];
-      const updates = creationUpdates({
-        uuid,
-        location: catalog.newTableLocation(name, uuid),
-        schema,
-        formatVersion: 2,
-      });
-      return { name, requirements: [{ type: "assert-create" }], updates };
-    });
-    await catalog.commit({ author: "sql", tables: changes });
-  }
-  await addSnapshots(catalog, { namespace: ["one"], name: "busy" });
-  await catalog.close();
-}
-
 async function get(port, path) {
   const response = await fetch(`http://127.0.0.1:${port}${path}`, { headers: { authorization: `Bearer ${TOKEN}` } });
   return Buffer.from(await response.arrayBuffer());
 }
 
-async function start(args) {
-  const port = await freePort();
-  children.push(spawn(process.execPath, [...args, `${port}`], { cwd: repository, stdio: "ignore" }));
-  await retry({ attempts: 100, when: () => true, longestDelayMs: 200 }, () => get(port, "/"));
+async function startBare({ folder, defer }, body) {
+  const [file, port] = [join(folder, "body.json"), await freePort()];
+  writeFileSync(file, body);
+  const options = { cwd: fileURLToPath(new URL("..", import.meta.url)), stdio: "ignore" };
+  const child = spawn(process.execPath, ["--input-type=module", "--eval", BARE_SERVER, file, `${port}`], options);
+  defer(() => child.kill() && once(child, "exit"));
+  await until("bare Fastify", () => get(port, "/").catch(() => false));
   return port;
 }
 
-async function startLake(tables) {
-  const folder = join(root, `${tables}`);
-  mkdirSync(folder);
-  await fill(folder, tables);
-  writeFileSync(join(folder, "lake.yaml"), `server: {tokens: [{token: ${TOKEN}, role: read}]}`);
-  return start(["dist/cli/main.js", "serve", "--config", join(folder, "lake.yaml"), "--port"]);
+async function startLake(place, tables) {
+  const lake = newLake(place, { maintenance: false, server: { tokens: [{ token: TOKEN, role: "read" }] } });
+  const session = await lake.open();
+  await session.alter(`CREATE SCHEMA many; CREATE SCHEMA one; CREATE TABLE one.busy (${COLUMNS})`);
+  const creations = Array.from({ length: tables }, (_, n) => `CREATE TABLE many.t${n} (${COLUMNS})`);
+  while (creations.length > 0) await session.alter(creations.splice(0, TABLES_PER_COMMIT).join(";"));
+  for (let n = 0; n < SNAPSHOTS; n++) await session.query(`INSERT INTO one.busy (column_0) VALUES (${n})`);
+  return Number(new URL(await lake.start("serve")).port);
 }
 
 /** Only counts bytes, so that the client is not what limits either server. */
@@ -129,10 +82,10 @@ function hammer(port, nextPath, endsAtMs) {
   });
 }
 
-/** Each contender's median, least and most requests a second. They take turns, after a round that warms them. */
+/** Each contender's requests a second, by round. They take turns, after a round that warms them. */
 async function rates(contenders, connections = CONNECTIONS) {
   const samples = contenders.map(() => []);
-  for (let round = 0; round <= ROUNDS; round++) {
+  for (let round = 0; round <= flags.repeats; round++) {
     for (const [index, [port, nextPath]] of contenders.entries()) {
       const startMs = performance.now();
       const counts = await Promise.all(
@@ -141,50 +94,33 @@ async function rates(contenders, connections = CONNECTIONS) {
       if (round > 0) samples[index].push((counts.reduce((a, b) => a + b) * 1000) / (performance.now() - startMs));
     }
   }
-  return samples.map((each) => each.sort((a, b) => a - b)).map((each) => [each[ROUNDS >> 1], each[0], each.at(-1)]);
+  return samples;
 }
-
-function report(what, figures, ratio, isMet) {
-  console.log(`${what}\n  ${figures.join("\n  ")}\n  ratio ${ratio.toFixed(2)}: target ${isMet ? "met" : "MISSED"}`);
-  if (!isMet) process.exitCode = 1;
-}
-
-const spread = ([median, ...ends], unit, show) =>
-  `${show(median)} ${unit} (${ends
-    .sort((a, b) => show(a) - show(b))
-    .map(show)
-    .join(" to ")})`;
 
 function reportGrowth(what, sizes, measured, tablesEach) {
-  const costUs = (index) => (rate) => (1e6 / rate / tablesEach[index]).toFixed(2);
-  const figures = sizes.map((size, index) => `${size} tables: ${spread(measured[index], "µs a table", costUs(index))}`);
-  const ratio = (measured[0][0] * tablesEach[0]) / (measured[1][0] * tablesEach[1]);
-  report(what, figures, ratio, ratio <= NOISE);
+  const costsUs = measured.map((each, index) => each.map((rate) => 1e6 / rate / tablesEach[index]));
+  console.log(what);
+  for (const [index, size] of sizes.entries())
+    console.log(`  ${count(size, "table")}: ${spread(costsUs[index])} µs a table`);
+  const ratio = median(costsUs[1]) / median(costsUs[0]);
+  printTarget(`${ratio.toFixed(2)}× the cost, of at most ${NOISE}×`, ratio <= NOISE);
 }
 
-try {
-  console.log(`${cpus().length} × ${cpus()[0].model}, Node ${process.version}, SQLite catalog, bearer token`);
-  const sizes = [1000, 10_000];
-  const ports = [await startLake(sizes[0]), await startLake(sizes[1])];
+await withFolder(flags, async (place) => {
+  printHeading("The REST catalog", "SQLite catalog", "bearer token", count(flags.repeats, "round"));
+  const sizes = [Math.ceil(flags.tables / 10), flags.tables];
+  const ports = [await startLake(place, sizes[0]), await startLake(place, sizes[1])];
 
   const busy = () => "/v1/namespaces/one/tables/busy";
   const body = await get(ports[0], busy());
-  writeFileSync(join(root, "body.json"), body);
-  const barePort = await start(["--input-type=module", "--eval", BARE_SERVER, join(root, "body.json")]);
-  const [lake, bare] = await rates([ports[0], barePort].map((port) => [port, busy]));
-  const figures = [
-    `Lake: ${spread(lake, "a second", Math.round)}`,
-    `bare Fastify: ${spread(bare, "a second", Math.round)}`,
-  ];
-  report(`Loading ${SNAPSHOTS} snapshots, ${body.length} bytes`, figures, lake[0] / bare[0], lake[0] >= bare[0] / 2);
+  const [lake, bare] = await rates([ports[0], await startBare(place, body)].map((port) => [port, busy]));
+  console.log(`Loading ${SNAPSHOTS} snapshots, ${body.length} bytes`);
+  console.log(`  Lake: ${spread(lake, 0)} a second\n  bare Fastify: ${spread(bare, 0)} a second`);
+  const ratio = median(lake) / median(bare);
+  printTarget(`${ratio.toFixed(2)}× the rate, of at least 0.5×`, ratio >= 0.5);
 
-  for (const [index, size] of sizes.entries()) {
-    for (let table = 0; table < size; table += 20) {
-      await Promise.all(
-        Array.from({ length: 20 }, (_, i) => get(ports[index], `/v1/namespaces/many/tables/t${table + i}`)),
-      );
-    }
-  }
+  for (const [index, size] of sizes.entries())
+    for (let table = 0; table < size; table++) await get(ports[index], `/v1/namespaces/many/tables/t${table}`);
   const anyOf = (size) => () => `/v1/namespaces/many/tables/t${Math.floor(Math.random() * size)}`;
   reportGrowth(
     "Loading tables at random",
@@ -201,7 +137,4 @@ try {
     ),
     sizes,
   );
-} finally {
-  await Promise.all(children.filter((child) => child.kill()).map((child) => once(child, "exit")));
-  rmSync(root, { recursive: true, force: true });
-}
+});

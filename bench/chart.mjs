@@ -1,7 +1,7 @@
 // Draws docs/performance.svg from what `copy` and `backlog` saved for the usual table on disk with `--json`.
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { readFlags, refuse } from "./support/flags.mjs";
+import { isTiny, readFlags, refuse } from "./support/flags.mjs";
 import { median, megabytes } from "./support/report.mjs";
 
 const CHART = fileURLToPath(new URL("../docs/performance.svg", import.meta.url));
@@ -94,5 +94,6 @@ const svg = [
   ...legend(panels, y),
   "</svg>\n",
 ];
-writeFileSync(CHART, svg.join("\n"));
-console.log(`Wrote ${CHART}`);
+const file = isTiny ? `${json}.svg` : CHART;
+writeFileSync(file, svg.join("\n"));
+console.log(`Wrote ${file}`);

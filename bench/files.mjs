@@ -1,9 +1,9 @@
 // The files of a first copy, against those that DuckDB writes of the same rows: their size, and DuckDB's scan of them.
 import { join } from "node:path";
-import { count } from "../dist/base/index.js";
 import { duckDb, parquet, quoted } from "./support/duckdb.mjs";
 import { readFlags } from "./support/flags.mjs";
 import { bytesOf, newLake } from "./support/lake.mjs";
+import { count } from "./support/plumbing.mjs";
 import { median, megabytes, printHeading, printTable, printTarget, saveFigures, spread } from "./support/report.mjs";
 import { withSource } from "./support/source.mjs";
 import { WORKLOADS } from "./workloads/index.mjs";

@@ -1,7 +1,8 @@
 // What `lake run` costs while many tables stand still.
-import { count, sleep } from "../dist/base/index.js";
-import { readFlags } from "./support/flags.mjs";
+
+import { isTiny, readFlags } from "./support/flags.mjs";
 import { newLake } from "./support/lake.mjs";
+import { count, sleep } from "./support/plumbing.mjs";
 import { cpuSecondsOf, peakBytesOf } from "./support/process.mjs";
 import { printHeading, printMemoryTarget, printTarget, saveFigures } from "./support/report.mjs";
 import { get } from "./support/rest.mjs";
@@ -10,7 +11,7 @@ import { WORKLOADS } from "./workloads/index.mjs";
 
 const MOST_CORE_SHARE = 0.01;
 /** Until the copy's rows of `_lake.commits` are written, and maintenance has had its first look. */
-const SETTLE_MS = 40_000;
+const SETTLE_MS = isTiny ? 0 : 40_000;
 
 const flags = readFlags({ seconds: 120 });
 const workload = WORKLOADS.tables(flags);

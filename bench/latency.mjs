@@ -1,8 +1,8 @@
 // How fast the REST catalog answers while the same process copies a table, applies a large delete, and compacts.
 import { ok } from "node:assert/strict";
-import { count } from "../dist/base/index.js";
 import { readFlags } from "./support/flags.mjs";
 import { newLake } from "./support/lake.mjs";
+import { count } from "./support/plumbing.mjs";
 import { peakBytesOf } from "./support/process.mjs";
 import {
   percentiles,

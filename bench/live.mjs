@@ -2,9 +2,9 @@
 import { equal } from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { count } from "../dist/base/index.js";
 import { readFlags } from "./support/flags.mjs";
 import { newLake } from "./support/lake.mjs";
+import { count } from "./support/plumbing.mjs";
 import { measure, measureServer } from "./support/process.mjs";
 import { percentiles, printHeading, printMemoryTarget, printTarget, saveFigures } from "./support/report.mjs";
 import { latestTotal, watchTable } from "./support/rest.mjs";

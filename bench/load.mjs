@@ -1,13 +1,13 @@
 // Measures `lake load` of a CSV file against DuckDB copying it to Parquet. It exits 1 when a target is missed.
 import { deepStrictEqual } from "node:assert";
-import { mkdirSync, mkdtempSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
-import { parseArgs } from "node:util";
-import { formatBytes, parseBytes } from "../dist/base/index.js";
+import { readFlags } from "./support/flags.mjs";
+import { newLake } from "./support/lake.mjs";
+import { formatBytes, parseBytes } from "./support/plumbing.mjs";
 import { measure } from "./support/process.mjs";
 import { median, printHeading, printTarget, spread } from "./support/report.mjs";
+import { withFolder } from "./support/servers.mjs";
 
 const TARGET_RATIO = 1.5;
 const TARGET_BYTES = 2 ** 30;
@@ -23,39 +23,33 @@ const DUCKDB = `const { DuckDBInstance } = await import(${JSON.stringify(import.
   const connection = await (await DuckDBInstance.create()).connect();
   console.log((await connection.runAndReadAll(process.argv[1])).getRows().join());`;
 
-const { values: flags } = parseArgs({
-  options: { size: { type: "string", default: "1GB" }, repeats: { type: "string", default: "5" } },
-});
-const cli = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
-const folder = mkdtempSync(join(tmpdir(), "lake-bench-"));
-const lakeFolder = join(folder, "lake");
-const duckDb = (sql) => measure(process.execPath, ["--input-type=module", "-e", DUCKDB, sql], { cwd: folder });
-const lake = (...args) => measure(process.execPath, [cli, ...args], { cwd: lakeFolder });
+const flags = readFlags({ size: "1GB" });
 
-const contenders = {
-  "lake load": () => {
-    rmSync(lakeFolder, { recursive: true, force: true });
-    mkdirSync(lakeFolder);
-    writeFileSync(join(lakeFolder, "lake.yaml"), "warehouse: ./warehouse\n");
-    return lake("load", "../orders.csv", "--into", "orders");
-  },
-  DuckDB: () => {
-    rmSync(join(folder, "orders.parquet"), { force: true });
-    return duckDb("COPY (FROM 'orders.csv') TO 'orders.parquet'");
-  },
-};
-
-try {
+await withFolder(flags, async (place) => {
+  const { folder } = place;
+  const duckDb = (sql) => measure(process.execPath, ["--input-type=module", "-e", DUCKDB, sql], { cwd: folder });
+  let lake;
+  const contenders = {
+    "lake load": () => {
+      if (lake) rmSync(lake.folder, { recursive: true });
+      lake = newLake(place);
+      return lake.call("load", "../orders.csv", "--into", "orders");
+    },
+    DuckDB: () => {
+      rmSync(join(folder, "orders.parquet"), { force: true });
+      return duckDb("COPY (FROM 'orders.csv') TO 'orders.parquet'");
+    },
+  };
   const rowCount = Math.ceil(parseBytes(flags.size) / ROW_BYTES);
   await duckDb(`COPY (SELECT ${COLUMNS} FROM range(${rowCount}) t(i)) TO 'orders.csv'`);
   const sizeBytes = statSync(join(folder, "orders.csv")).size;
   printHeading(`${formatBytes(sizeBytes)} of CSV: ${rowCount.toLocaleString("en-US")} rows of 12 columns`);
   const names = Object.keys(contenders);
   const results = new Map(names.map((name) => [name, []]));
-  for (let round = 0; round < Number(flags.repeats); round++)
+  for (let round = 0; round < flags.repeats; round++)
     for (const name of round % 2 ? names.toReversed() : names) results.get(name).push(await contenders[name]());
 
-  const loaded = await lake("sql", "--format", "csv", `SELECT ${DIGEST} FROM orders`);
+  const loaded = await lake.call("sql", "--format", "csv", `SELECT ${DIGEST} FROM orders`);
   const copied = await duckDb(`SELECT ${DIGEST} FROM 'orders.parquet'`);
   deepStrictEqual(loaded.stdout.trim().split(/\s+/)[1], copied.stdout.trim());
 
@@ -68,6 +62,4 @@ try {
   const ratio = median(figures("lake load", "seconds")) / median(figures("DuckDB", "seconds"));
   printTarget(`${ratio.toFixed(2)}× DuckDB, of at most ${TARGET_RATIO}×`, ratio <= TARGET_RATIO);
   printTarget(`${formatBytes(peakBytes("lake load"))} of memory, of under 1 GB`, peakBytes("lake load") < TARGET_BYTES);
-} finally {
-  rmSync(folder, { recursive: true, force: true });
-}
+});

@@ -1,8 +1,8 @@
 // What `lake rehearse` adds to a migration: psql under it, against psql alone on a twin database.
 import { equal } from "node:assert/strict";
-import { alignedLines, count } from "../dist/base/index.js";
 import { readFlags } from "./support/flags.mjs";
 import { newLake } from "./support/lake.mjs";
+import { alignedLines, count } from "./support/plumbing.mjs";
 import { measure } from "./support/process.mjs";
 import { median, printHeading, printTarget, spread } from "./support/report.mjs";
 import { withServers } from "./support/servers.mjs";

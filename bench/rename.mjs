@@ -1,8 +1,8 @@
 // How long after a column is renamed in a large table a reader of the REST catalog sees the new name.
 import { equal, ok } from "node:assert/strict";
-import { count } from "../dist/base/index.js";
 import { readFlags } from "./support/flags.mjs";
 import { newLake } from "./support/lake.mjs";
+import { count } from "./support/plumbing.mjs";
 import { median, printHeading, printTarget, spread } from "./support/report.mjs";
 import { withSource } from "./support/source.mjs";
 import { WORKLOADS } from "./workloads/index.mjs";

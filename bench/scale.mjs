@@ -1,9 +1,8 @@
 // Does a small commit cost more in a table ten times as large? And how soon does a restarted Lake commit to that table?
 import { deepStrictEqual } from "node:assert/strict";
-import { count } from "../dist/base/index.js";
-import { parseLsn } from "../dist/postgres/index.js";
 import { readFlags } from "./support/flags.mjs";
 import { newLake } from "./support/lake.mjs";
+import { count } from "./support/plumbing.mjs";
 import { peakBytesOf } from "./support/process.mjs";
 import {
   median,
@@ -14,7 +13,7 @@ import {
   saveFigures,
   spread,
 } from "./support/report.mjs";
-import { watchTable } from "./support/rest.mjs";
+import { isPast, watchTable } from "./support/rest.mjs";
 import { withSource } from "./support/source.mjs";
 import { until } from "./support/until.mjs";
 import { WORKLOADS } from "./workloads/index.mjs";
@@ -46,8 +45,7 @@ async function mirrorOf(servers, rows) {
     const [{ lsn }] = await servers.sql(`CALL update_rows(scattered(${updated}, ${UPDATES}, ${rows}, ${rows}, 0));
       SELECT pg_current_wal_insert_lsn() AS lsn`);
     updated += UPDATES;
-    const hasIt = ({ summary }) => parseLsn(summary["lake.position"] ?? "0/0") > parseLsn(lsn);
-    return () => until("a commit", async () => (await orders()).snapshots.some(hasIt), POLL_MS);
+    return () => until("a commit", async () => isPast(await orders(), lsn), POLL_MS);
   }
   return {
     rows,

@@ -1,25 +1,21 @@
 // Measures `lake sql` against DuckDB's iceberg extension, `lake alter` as a table grows, and `lake --help` against Node.
-// Run `npm run build`, then `node bench/sql.mjs`. It exits 1 when a target is missed.
 import { deepStrictEqual } from "node:assert";
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { cpus, tmpdir } from "node:os";
-import { join } from "node:path";
-import { fileURLToPath } from "node:url";
-import { silentLog } from "../dist/base/index.js";
-import { loadConfig, openLake, openSql } from "../dist/lake/index.js";
 import { duckDbWithIceberg } from "./support/duckdb-iceberg.mjs";
+import { readFlags } from "./support/flags.mjs";
+import { newLake } from "./support/lake.mjs";
+import { count } from "./support/plumbing.mjs";
+import { median, printHeading, printTarget } from "./support/report.mjs";
+import { loadTable } from "./support/rest.mjs";
+import { withFolder } from "./support/servers.mjs";
 
-const ROWS = 10_000_000;
-const ROUNDS = 5;
 /** Rounds of one setup differ by this much, so a smaller growth in cost is not one. */
 const NOISE = 1.3;
 const AGGREGATE = (table) =>
   `SELECT status, count(*), sum(amount), max(customer) FROM ${table} GROUP BY status ORDER BY status`;
 
-const cli = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
-const folder = mkdtempSync(join(tmpdir(), "lake-bench-"));
-const run = (program, ...args) => execFileSync(program, args, { cwd: folder, encoding: "utf8" });
+const flags = readFlags({ rows: 10_000_000 });
+const duckDb = await duckDbWithIceberg();
 
 async function timeMs(action) {
   const start = performance.now();
@@ -30,44 +26,42 @@ async function timeMs(action) {
 /** Runs the two in turn, each giving its own milliseconds, and prints their medians. Without a limit there is no target. */
 async function compare(what, limit, ours, theirs) {
   const times = [[], []];
-  for (let round = 0; round < ROUNDS; round++)
+  for (let round = 0; round < flags.repeats; round++)
     for (const [index, measure] of [ours, theirs].entries()) times[index].push(await measure(round));
-  const [a, b] = times.map((each) => each.toSorted((x, y) => x - y)[ROUNDS >> 1]);
-  const missed = limit !== undefined && a / b > limit;
-  if (missed) process.exitCode = 1;
-  const verdict = limit === undefined ? "" : `  target ${limit}×${missed ? ", MISSED" : ""}`;
-  const columns = [a, b].map((ms) => `${ms.toFixed(0)} ms`.padStart(9)).join("");
-  console.log(`  ${what.padEnd(36)}${columns}  ${(a / b).toFixed(2)}×${verdict}`);
+  const [a, b] = times.map(median);
+  const claim = `${what}: ${a.toFixed(0)} ms against ${b.toFixed(0)} ms, ${(a / b).toFixed(2)}×`;
+  if (limit === undefined) console.log(`  ${claim}`);
+  else printTarget(`${claim}, of at most ${limit}×`, a / b <= limit);
 }
 
 async function measureAggregate(lake, session, what) {
-  const { metadataLocation } = await lake.catalog.loadTable({ namespace: ["public"], name: "large" });
-  const query = AGGREGATE(`iceberg_scan('${metadataLocation}')`);
-  const extension = (runs) => duckDb(query, runs);
-  deepStrictEqual((await session.query(AGGREGATE("large"))).rows, extension(1).rows);
+  const { "metadata-location": location } = await loadTable(await lake.start("serve"), "large");
+  await lake.stop();
+  const { rows } = await session.query(AGGREGATE("large"));
+  if (!duckDb) return;
+  const extension = (runs) => duckDb(AGGREGATE(`iceberg_scan('${location}')`), runs);
+  deepStrictEqual(rows, extension(1).rows);
   const ours = () => timeMs(() => session.query(AGGREGATE("large")));
   await compare(`${what}, the query`, 1.2, ours, () => extension(2).ms);
-  const command = () => timeMs(() => run(process.execPath, cli, "sql", AGGREGATE("large")));
+  const command = () => timeMs(() => lake.call("sql", AGGREGATE("large")));
   await compare(`${what}, the whole process`, undefined, command, () => timeMs(() => extension(1)));
 }
 
-const duckDb = await duckDbWithIceberg();
-writeFileSync(join(folder, "lake.yaml"), "warehouse: ./warehouse\n");
-const lake = await openLake(await loadConfig(join(folder, "lake.yaml")), silentLog);
-try {
-  console.log(`Node ${process.version}, ${cpus().length} cores. Medians of ${ROUNDS} rounds.\n`);
-  const session = await openSql(lake);
-  for (const [table, rows] of Object.entries({ large: ROWS, small: 1000 }))
+await withFolder(flags, async (place) => {
+  printHeading(`SQL on ${count(flags.rows, "row")}`, count(flags.repeats, "round"));
+  const lake = newLake(place, { maintenance: false });
+  const session = await lake.open();
+  for (const [table, rows] of Object.entries({ large: flags.rows, small: 1000 }))
     await session.query(`CREATE TABLE ${table} AS SELECT range AS id, (hash(range) % 50000)::INT AS customer,
       ['placed', 'paid', 'shipped', 'returned'][1 + range % 4] AS status, (hash(range + 1) % 100000 / 100)::DECIMAL(10, 2) AS amount
       FROM range(${rows})`);
 
-  console.log("lake sql against the iceberg extension, on 10M rows");
+  console.log("lake sql against the iceberg extension");
   await measureAggregate(lake, session, "fresh");
   await session.query("DELETE FROM large WHERE hash(id + 3) % 50 = 0; DELETE FROM small WHERE hash(id + 3) % 50 = 0");
   await measureAggregate(lake, session, "2% deleted");
 
-  console.log("10M rows against 1,000");
+  console.log("The large table against one of 1,000 rows");
   const statements = {
     "add, rename and drop a column": (table, round) =>
       `ALTER TABLE ${table} ADD a${round} INT; ALTER TABLE ${table} RENAME a${round} TO b${round}, DROP IF EXISTS "b${round - 1}"`,
@@ -75,19 +69,16 @@ try {
     "create a tag": (table, round) => `CALL system.create_tag('${table}', 't${round}')`,
   };
   for (const [what, statement] of Object.entries(statements)) {
-    const on = (table) => (round) => timeMs(() => run(process.execPath, cli, "alter", statement(table, round)));
+    const on = (table) => (round) => timeMs(() => lake.call("alter", statement(table, round)));
     await compare(what, NOISE, on("large"), on("small"));
   }
 
   console.log("lake --help against a bare node");
-  const start = (...args) => timeMs(() => run(process.execPath, ...args));
+  const start = (...args) => timeMs(() => execFileSync(place.node.program, args));
   await compare(
     "start",
     2,
-    () => start(cli, "--help"),
+    () => start(place.node.cli, "--help"),
     () => start("-e", ""),
   );
-} finally {
-  await lake.close();
-  rmSync(folder, { recursive: true, force: true });
-}
+});

@@ -1,8 +1,8 @@
 // What the event trigger adds to a DDL statement: a mirrored database against its twin, which Lake has never seen.
 import { equal } from "node:assert/strict";
-import { alignedLines, count } from "../dist/base/index.js";
 import { readFlags } from "./support/flags.mjs";
 import { newLake } from "./support/lake.mjs";
+import { alignedLines, count } from "./support/plumbing.mjs";
 import { median, printHeading, printTarget, spread } from "./support/report.mjs";
 import { withServers } from "./support/servers.mjs";
 

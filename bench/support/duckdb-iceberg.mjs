@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { cached, runInstaller } from "../../dist/demo/index.js";
+import { isTiny } from "./flags.mjs";
+import { cached, runInstaller } from "./plumbing.mjs";
 
 /** The newest release for which PyPI has a signed build of the extension. */
 const DUCKDB = "1.5.5";
@@ -18,8 +19,12 @@ for _ in range(int(sys.argv[2])):
     rows = db.execute(sys.argv[1]).fetchall()
 print(json.dumps({"rows": [[str(value) for value in row] for row in rows], "ms": (time.perf_counter() - start) * 1000}))`;
 
-/** Gives a function that runs a query several times in a new process, and returns `rows` and the last run's `ms`. */
+/**
+ * Gives a function that runs a query several times in a new process, and returns `rows` and the last run's `ms`. A tiny
+ * run installs nothing, and goes without.
+ */
 export async function duckDbWithIceberg() {
+  if (isTiny) return undefined;
   const environment = await cached(`duckdb-iceberg-${DUCKDB}`, async (into) => {
     const packages = ["duckdb", "duckdb-extension-avro", "duckdb-extension-iceberg"].map(
       (name) => `${name}==${DUCKDB}`,

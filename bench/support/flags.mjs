@@ -30,18 +30,25 @@ const FLAGS = {
   contenders: list,
   node: list,
   memory: String,
+  size: String,
   json: String,
   minio: Boolean,
   reuse: Boolean,
+  tiny: Boolean,
 };
 
-/** The flags that the mirror's benchmarks share. Each ignores those that it has no use for. */
+/** Enough to show that a benchmark works, and that its results are right. */
+const TINY = { rows: 20_000, changes: 1000, commits: 6, tables: 10, seconds: 1, repeats: 1, size: "1MB" };
+
+export const isTiny = process.argv.includes("--tiny");
+
+/** The flags that the benchmarks share. Each ignores those that it has no use for. */
 export function readFlags(defaults) {
   const types = Object.entries(FLAGS).map(([name, read]) => [name, { type: read === Boolean ? "boolean" : "string" }]);
   try {
     const given = Object.entries(parseArgs({ options: Object.fromEntries(types) }).values);
     const values = given.map(([name, value]) => [name, FLAGS[name](value, name)]);
-    return { repeats: 5, ...defaults, ...Object.fromEntries(values) };
+    return { repeats: 5, ...defaults, ...(isTiny && TINY), ...Object.fromEntries(values) };
   } catch (error) {
     return refuse(`${error.message}\nThe flags are --${Object.keys(FLAGS).join(", --")}.`);
   }

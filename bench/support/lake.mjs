@@ -3,13 +3,13 @@ import { once } from "node:events";
 import { closeSync, mkdtempSync, openSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { stringify } from "yaml";
-import { freePort } from "../../dist/demo/index.js";
+import { freePort } from "./plumbing.mjs";
 import { measure } from "./process.mjs";
 import { until } from "./until.mjs";
 
 export const bytesOf = (files) => files.reduce((sum, file) => sum + statSync(file).size, 0);
 
-/** A new lake that mirrors every table, by default with default settings, driven through the built command line. */
+/** A new lake that mirrors every table of any source, by default with default settings, driven through the built command line. */
 export function newLake({ flags, folder, minio, node, url, defer }, settings = {}, mirror = {}) {
   const cwd = mkdtempSync(join(folder, "lake-"));
   const storage = minio
@@ -20,7 +20,7 @@ export function newLake({ flags, folder, minio, node, url, defer }, settings = {
     : { warehouse: "./warehouse" };
   const [configFile, logFile] = [join(cwd, "lake.yaml"), join(cwd, "lake.log")];
   const configure = (keys, mirrorKeys = mirror) => {
-    const mirrors = { app: { source: url, ...mirrorKeys } };
+    const mirrors = url && { app: { source: url, ...mirrorKeys } };
     writeFileSync(configFile, stringify({ ...storage, ...keys, memory: flags.memory ?? keys.memory, mirrors }));
   };
   configure(settings);
@@ -30,24 +30,33 @@ export function newLake({ flags, folder, minio, node, url, defer }, settings = {
   const stop = (signal) => child.kill(signal) && once(child, "exit");
   return {
     call,
-    configFile,
+    folder: cwd,
     configure,
     stop,
+    /** The same lake in this process, through the library. */
+    async open() {
+      const lake = await (await import("lake-engine")).openLake({ config: configFile });
+      defer(() => lake.close());
+      return lake;
+    },
     pid: () => child.pid,
     query: async (sql) => JSON.parse((await call("sql", "--format", "json", sql)).stdout),
     /** The files under the lake's folder whose paths match. */
     files: (pattern) =>
       readdirSync(cwd, { recursive: true }).flatMap((path) => (pattern.test(path) ? join(cwd, path) : [])),
-    /** Starts `lake run`, and gives its address. It ends with the servers. */
-    async start() {
+    /** Starts `lake run` or `lake serve`, and gives its address. It ends with the servers. */
+    async start(command = "run") {
       const port = await freePort();
       const log = openSync(logFile, "a");
-      child = spawn(node.program, [node.cli, "run", "--port", `${port}`], { ...options, stdio: ["ignore", log, log] });
+      child = spawn(node.program, [node.cli, command, "--port", `${port}`], {
+        ...options,
+        stdio: ["ignore", log, log],
+      });
       closeSync(log);
       defer(() => stop());
       const address = `http://127.0.0.1:${port}`;
-      await until("lake run", () => {
-        if (child.exitCode !== null) throw new Error(`lake run ended:\n${readFileSync(logFile, "utf8")}`);
+      await until(`lake ${command}`, () => {
+        if (child.exitCode !== null) throw new Error(`lake ${command} ended:\n${readFileSync(logFile, "utf8")}`);
         return fetch(`${address}/v1/config`).catch(() => false);
       });
       return address;

@@ -1,26 +1,53 @@
 // `npm run bench -- [NAME…] [FLAGS]` runs each bench/NAME.mjs in a process of its own, and gives it the flags.
-import { spawnSync } from "node:child_process";
-import { readdirSync } from "node:fs";
+import { execFile, spawnSync } from "node:child_process";
+import { mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { availableParallelism, tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import pLimit from "p-limit";
+import { refuse } from "./flags.mjs";
 
 const DEFAULTS = ["race"];
+const LONGEST_TINY_MS = 5 * 60_000;
 
 const folder = fileURLToPath(new URL("..", import.meta.url));
 const known = readdirSync(folder).flatMap((file) => /^(.+)\.mjs$/.exec(file)?.[1] ?? []);
 const words = process.argv.slice(2);
 const firstFlag = words.findIndex((word) => word.startsWith("-"));
 const flags = firstFlag < 0 ? [] : words.splice(firstFlag);
+const env = { ...process.env, AWS_EC2_METADATA_DISABLED: "true" };
+const argsOf = (name) => [join(folder, `${name}.mjs`), ...flags];
+
+function runInTurn(names) {
+  for (const name of names) {
+    const { status } = spawnSync(process.execPath, argsOf(name), { stdio: "inherit", env });
+    if (status === null || status === 2) process.exit(status ?? 1);
+    if (status !== 0) process.exitCode = 1;
+  }
+}
+
+/** No time counts, so they run side by side. The chart is drawn of the race's figures, and thrown away. */
+async function tryAll() {
+  const scratch = mkdtempSync(join(tmpdir(), "lake-bench-"));
+  async function attempt(name) {
+    const args = [...argsOf(name), "--json", join(scratch, `${name === "chart" ? "race" : name}.json`)];
+    const startMs = performance.now();
+    const ending = await promisify(execFile)(process.execPath, args, { env, timeout: LONGEST_TINY_MS }).catch((e) => e);
+    const hasFailed = ending instanceof Error;
+    console.log(`${name} ${hasFailed ? "FAILED" : "works"} (${((performance.now() - startMs) / 1000).toFixed(0)} s)`);
+    if (!hasFailed) return;
+    console.error(ending.stdout + ending.stderr);
+    process.exitCode = 1;
+  }
+  const limit = pLimit(Math.min(8, availableParallelism() + 1));
+  await Promise.all(known.filter((name) => name !== "chart").map((name) => limit(attempt, name)));
+  await attempt("chart");
+  rmSync(scratch, { recursive: true });
+}
 
 const unknown = words.find((word) => !known.includes(word));
-if (unknown) {
-  console.error(`There is no benchmark ${unknown}. Choose from ${known.join(", ")}.`);
-  process.exit(2);
-}
-
-const env = { ...process.env, AWS_EC2_METADATA_DISABLED: "true" };
-for (const name of words.length > 0 ? words : DEFAULTS) {
-  const { status } = spawnSync(process.execPath, [join(folder, `${name}.mjs`), ...flags], { stdio: "inherit", env });
-  if (status === null || status === 2) process.exit(status ?? 1);
-  if (status !== 0) process.exitCode = 1;
-}
+if (unknown) refuse(`There is no benchmark ${unknown}. Choose from ${known.join(", ")}.`);
+if (words.length > 0) runInTurn(words);
+else if (flags.includes("--tiny")) await tryAll();
+else runInTurn(DEFAULTS);

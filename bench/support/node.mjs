@@ -3,8 +3,8 @@ import { execFileSync } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, symlinkSync } from "node:fs";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { cached, fromCondaForge, runInstaller } from "../../dist/demo/index.js";
 import { refuse } from "./flags.mjs";
+import { cached, fromCondaForge, runInstaller } from "./plumbing.mjs";
 
 const REPOSITORY = fileURLToPath(new URL("../..", import.meta.url));
 const SQLITE = "node_modules/better-sqlite3";

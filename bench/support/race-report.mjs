@@ -1,4 +1,4 @@
-import { count } from "../../dist/base/index.js";
+import { count } from "./plumbing.mjs";
 import {
   median,
   megabytes,

@@ -4,10 +4,11 @@
 //                  `check(result, source)`, which rejects unless the result agrees with Postgres
 //   follow()       before the backlog is made, untimed: gets ready to receive it, whether or not `copy` has run
 //   leave()        optional: removes what the turn made
-import { sleep } from "../../dist/base/index.js";
+
 import { contendersFor } from "../contenders/index.mjs";
 import { WORKLOADS } from "../workloads/index.mjs";
 import { choose, readFlags } from "./flags.mjs";
+import { sleep } from "./plumbing.mjs";
 import { cpuSecondsOf, measure } from "./process.mjs";
 import { reportPhase } from "./race-report.mjs";
 import { backlogOf, describeSource, makeBacklog, withSource } from "./source.mjs";

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { cpus, loadavg, totalmem } from "node:os";
-import { alignedLines } from "../../dist/base/index.js";
+import { isTiny } from "./flags.mjs";
+import { alignedLines } from "./plumbing.mjs";
 
 const MEMORY_TARGET_BYTES = 1e9;
 
@@ -39,8 +40,9 @@ export function printTable(rows) {
   console.log(alignedLines(rows).join("\n"));
 }
 
-/** A missed target makes the benchmark exit 1. */
+/** A missed target makes the benchmark exit 1. At a tiny size, start-up outweighs the work. */
 export function printTarget(claim, isMet) {
+  if (isTiny) return console.log(`  ${claim}: not judged`);
   console.log(`  ${claim}: target ${isMet ? "met" : "MISSED"}`);
   section?.targets.push({ claim, isMet });
   if (!isMet) process.exitCode = 1;

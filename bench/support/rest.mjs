@@ -24,3 +24,12 @@ export function watchTable(address, table) {
 export function latestTotal(metadata, name) {
   return Number(metadata?.snapshots?.at(-1)?.summary[name] ?? 0);
 }
+
+export const loadTable = (address, table) => get(address, `namespaces/public/tables/${table}`);
+
+const lsnValue = (lsn) => lsn.split("/").reduce((value, half) => (value << 32n) + BigInt(`0x${half}`), 0n);
+
+/** Whether a mirror has committed to the table from beyond that position in the source's log. */
+export function isPast(metadata, lsn) {
+  return metadata.snapshots.some(({ summary }) => lsnValue(summary["lake.position"] ?? "0/0") > lsnValue(lsn));
+}

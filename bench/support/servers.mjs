@@ -2,14 +2,8 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import pg from "pg";
-import {
-  findProgram,
-  freePort,
-  fromCondaForge,
-  startChildServer,
-  startThrowawayPostgres,
-} from "../../dist/demo/index.js";
 import { lakeUnder, OWN_NODE } from "./node.mjs";
+import { findProgram, freePort, fromCondaForge, startChildServer, startThrowawayPostgres } from "./plumbing.mjs";
 import { measure } from "./process.mjs";
 
 /** Nothing in the background may start halfway through one contender's turn. */
@@ -100,13 +94,21 @@ export async function startPostgres({ major, settings, seed }, defer) {
   };
 }
 
-/** Gives `action` a Postgres, a folder and, if the flags ask, a MinIO and other Nodes. All are gone afterwards. */
-export function withServers(flags, action, { seed } = {}) {
+/** Gives `action` a folder and, if the flags ask, other Nodes. All are gone afterwards. */
+export function withFolder(flags, action) {
   return withCleanUp(async (defer) => {
     const folder = mkdtempSync(join(tmpdir(), "lake-bench-"));
     defer(() => rmSync(folder, { recursive: true, force: true }));
     const nodes = flags.node ? [] : [OWN_NODE];
     for (const choice of flags.node ?? []) nodes.push(await lakeUnder(choice, folder));
+    return action({ flags, folder, nodes, node: nodes[0], defer });
+  });
+}
+
+/** As `withFolder`, with a Postgres and, if the flags ask, a MinIO. */
+export function withServers(flags, action, { seed } = {}) {
+  return withFolder(flags, async (place) => {
+    const { folder, nodes, defer } = place;
     const postgres = await startPostgres({ major: flags.postgres, seed }, defer);
     const minio = flags.minio ? await startMinio(join(folder, "minio")) : undefined;
     if (minio) defer(minio.stop);
@@ -117,6 +119,6 @@ export function withServers(flags, action, { seed } = {}) {
       `warehouse on ${minio ? "MinIO" : "disk"}`,
       ...(flags.memory ? [`memory: ${flags.memory}`] : []),
     ];
-    return action({ ...postgres, flags, folder, minio, nodes, node: nodes[0], defer, description: facts.join(", ") });
+    return action({ ...postgres, ...place, minio, description: facts.join(", ") });
   });
 }

@@ -5,9 +5,9 @@ import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { version as duckDbVersion } from "@duckdb/node-api";
-import { cached, postgresPrograms } from "../../dist/demo/index.js";
 import { digestQuery, sourceDigest, sourceTables } from "./digest.mjs";
 import { refuse } from "./flags.mjs";
+import { cached, postgresPrograms } from "./plumbing.mjs";
 import { startPostgres, withCleanUp, withServers } from "./servers.mjs";
 
 const BACKLOG_SQL = readFileSync(new URL("../workloads/backlog.sql", import.meta.url), "utf8");

@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { cached, findProgram, runInstaller } from "../../dist/demo/index.js";
+import { cached, findProgram, runInstaller } from "./plumbing.mjs";
 
 function install(name, listFile, steps) {
   const digest = createHash("sha256").update(readFileSync(listFile)).digest("hex").slice(0, 8);

@@ -1,4 +1,4 @@
-import { sleep } from "../../dist/base/index.js";
+import { sleep } from "./plumbing.mjs";
 
 const LONGEST_WAIT_MS = 30 * 60_000;
 
