@@ -71,3 +71,8 @@ export function typeName(type: Type): string {
   if (type.type === "map") return `map<${typeName(type.key)}, ${typeName(type.value)}>`;
   return `struct<${type.fields.map((field) => `${field.name}: ${typeName(field.type)}`).join(", ")}>`;
 }
+
+/** Data files have optional columns, since a NULL in place of a rejected value can turn up in any row group. */
+export function asOptional(field: Field): Field {
+  return field.required ? { ...field, required: false } : field;
+}

@@ -8,7 +8,8 @@ import { ExactNumber, stringifyJson } from "./json.js";
 export type Shape<T> = (value: unknown, path: string) => T;
 
 type Members = Readonly<Record<string, Shape<unknown>>>;
-type Checked<M extends Members> = { [K in keyof M]: ReturnType<M[K]> };
+type Checked<M extends Members> = { readonly [K in keyof M]: ReturnType<M[K]> };
+type Optional<M extends Members> = { readonly [K in keyof M]?: ReturnType<M[K]> | undefined };
 
 export function mismatch(path: string, expected: string, value: unknown): LakeError {
   if (value === undefined) return new LakeError("invalid", `${path} is missing: it must be ${expected}`);
@@ -65,7 +66,7 @@ export function oneOf<const T extends string | number>(...choices: T[]): Shape<T
   };
 }
 
-export function listOf<T>(item: Shape<T>): Shape<T[]> {
+export function listOf<T>(item: Shape<T>): Shape<readonly T[]> {
   return (value, path) => {
     if (!Array.isArray(value)) throw mismatch(path, "a list", value);
     return value.map((each, index) => item(each, `${path}[${index}]`));
@@ -83,7 +84,7 @@ export function mapOf<T>(member: Shape<T>): Shape<Record<string, T>> {
 export function object<R extends Members, O extends Members = Record<never, never>>(
   required: R,
   optional?: O,
-): Shape<Checked<R> & Partial<Checked<O>>> {
+): Shape<Checked<R> & Optional<O>> {
   const [needed, allowed] = [Object.entries(required), Object.entries(optional ?? {})];
   return (value, path) => {
     if (!isObject(value)) throw mismatch(path, "an object", value);
@@ -93,7 +94,7 @@ export function object<R extends Members, O extends Members = Record<never, neve
       if (value[key] === null) delete result[key];
       else if (value[key] !== undefined) result[key] = shape(value[key], `${path}.${key}`);
     }
-    return result as Checked<R> & Partial<Checked<O>>;
+    return result as Checked<R> & Optional<O>;
   };
 }
 

@@ -27,8 +27,3 @@ export function createLog({ format, level }: LogOptions): Log {
     format === "json" ? stderr : { write: (line) => void stderr.write(readableLine(JSON.parse(line))) },
   );
 }
-
-export function withFields(log: Log, shared: object): Log {
-  const at = (level: keyof Log) => (fields: object, message: string) => log[level]({ ...shared, ...fields }, message);
-  return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
-}

@@ -1,10 +1,9 @@
-import { LakeError, splitEntry, suggestion } from "../base/index.js";
+import { LakeError, splitEntry, suggestion, withFields } from "../base/index.js";
 import { findTable, nameParts, nearestTable, placeName } from "../catalog/index.js";
 import type { QueryConfig } from "../feeds/index.js";
 import type { MirrorConfig, MirrorContext } from "../mirror/index.js";
 import type { LakeConfig } from "./config/load.js";
 import type { MirrorSettings, QuerySettings } from "./config/mirrors.js";
-import { withFields } from "./log.js";
 import { type Mirror, tableMirror } from "./mirror.js";
 import { type Lake, storageConfig } from "./open.js";
 import { queryMirror } from "./query-mirror.js";

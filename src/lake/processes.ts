@@ -1,57 +1,40 @@
 import { type Catalog, NewerFormatError, type StateChange, StateKind, stateRemoval } from "../catalog/index.js";
 import { shape } from "../format/index.js";
-import type { LakeProblem } from "../rest-api/index.js";
-import type { Fingerprint } from "./config/fingerprint.js";
-
-const PREFIX = "process/";
-
-/** What a running `lake run` or `lake serve` says of itself. It counts only while the process holds its lease. */
-export interface ProcessRecord {
-  /** Such as "`lake run` (process 12 on db-1)". */
-  readonly title: string;
-  readonly host: string;
-  readonly configFile: string;
-  readonly salt: string;
-  /** Of the settings in force. */
-  readonly fingerprint: Fingerprint;
-  readonly isReloading: boolean;
-  /** Why the last reload left settings as they were. */
-  readonly refusal?: string | undefined;
-  /** How its own file differed when it last looked, for commands that cannot read that file. */
-  readonly drift?: LakeProblem | undefined;
-  /** Those that only it can see. */
-  readonly problems: readonly LakeProblem[];
-}
-
-export interface ReloadOutcome {
-  readonly isWhole: boolean;
-  readonly message: string;
-}
 
 const { boolean, listOf, mapOf, object, text } = shape;
+
+const PREFIX = "process/";
 const readProblem = object({ part: text, cause: text }, { table: text, fix: text });
 
-const PROCESS = new StateKind<ProcessRecord>(
-  1,
-  object(
-    {
-      title: text,
-      host: text,
-      configFile: text,
-      salt: text,
-      fingerprint: mapOf(text),
-      isReloading: boolean,
-      problems: listOf(readProblem),
-    },
-    { refusal: text, drift: readProblem },
-  ),
+const readProcess = object(
+  {
+    /** Such as "`lake run` (process 12 on db-1)". */
+    title: text,
+    host: text,
+    configFile: text,
+    salt: text,
+    /** Of the settings in force. */
+    fingerprint: mapOf(text),
+    isReloading: boolean,
+    /** Those that only it can see. */
+    problems: listOf(readProblem),
+  },
+  {
+    /** Why the last reload left settings as they were. */
+    refusal: text,
+    /** How its own file differed when it last looked, for commands that cannot read that file. */
+    drift: readProblem,
+  },
 );
+/** What a running `lake run` or `lake serve` says of itself. It counts only while the process holds its lease. */
+export type ProcessRecord = ReturnType<typeof readProcess>;
 
+const readOutcome = object({ isWhole: boolean, message: text });
+export type ReloadOutcome = ReturnType<typeof readOutcome>;
+
+const PROCESS = new StateKind(1, readProcess);
 /** A request, which gets its outcome when it is answered. */
-const RELOAD = new StateKind<{ readonly outcome?: ReloadOutcome }>(
-  1,
-  object({}, { outcome: object({ isWhole: boolean, message: text }) }),
-);
+const RELOAD = new StateKind(1, object({}, { outcome: readOutcome }));
 
 /** One process's rows in the catalog's state. docs/stored-formats.md lists the keys. */
 export class ProcessState {

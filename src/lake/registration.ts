@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
+import pLimit from "p-limit";
 import { explain, sleep } from "../base/index.js";
 import type { LakeProblem } from "../rest-api/index.js";
 import { supervise } from "../supervisor/index.js";
@@ -39,7 +40,7 @@ export class Registration {
   private published = "";
   private lookedMs = 0;
   /** The process starts, reloads and publishes one at a time. */
-  private turn: Promise<unknown> = Promise.resolve();
+  private readonly inTurn = pLimit(1);
   private supervising: Promise<void> | undefined;
 
   constructor(
@@ -138,11 +139,5 @@ export class Registration {
     const text = JSON.stringify(this.record);
     if (text !== this.published) await this.state.publish(this.record);
     this.published = text;
-  }
-
-  private inTurn<T>(action: () => Promise<T>): Promise<T> {
-    const result = this.turn.then(action);
-    this.turn = result.catch(() => undefined);
-    return result;
   }
 }

@@ -2,21 +2,16 @@ import { explain } from "../base/index.js";
 import { type Catalog, displayName, StateKind } from "../catalog/index.js";
 import { sameJson, shape } from "../format/index.js";
 
+const { listOf, number, object, text } = shape;
+
 const PREFIX = "maintenance/";
 /** Stands in for a table's UUID, for the work that is for no one table. */
 export const WHOLE_LAKE = "lake";
 
+const readTrouble = object({ notes: listOf(text) }, { failure: object({ sinceMs: number, message: text }) });
 /** The state row of a table that maintenance has trouble with. Others have none. */
-interface Trouble {
-  readonly failure?: { readonly sinceMs: number; readonly message: string } | undefined;
-  readonly notes: readonly string[];
-}
-
-const { listOf, number, object, text } = shape;
-const TROUBLE = new StateKind<Trouble>(
-  1,
-  object({ notes: listOf(text) }, { failure: object({ sinceMs: number, message: text }) }),
-);
+type Trouble = ReturnType<typeof readTrouble>;
+const TROUBLE = new StateKind(1, readTrouble);
 
 export type Outcome = { readonly notes: readonly string[] } | { readonly error: unknown };
 

@@ -1,9 +1,9 @@
-import { explain, isLakeError, LakeError, type Log, type WorkerPool } from "../base/index.js";
+import { explain, isLakeError, LakeError, type WorkerPool, withFields } from "../base/index.js";
 import { type Leased, supervise, type Task } from "../supervisor/index.js";
 import { hasTaken } from "./backlog.js";
 import type { OutputConfig, OutputsContext, Troubles } from "./config.js";
 import { Dispatcher } from "./dispatcher.js";
-import { HttpError } from "./http-client.js";
+import { ReceiverError } from "./http-client.js";
 import { PageSource, type PageTasks } from "./page-source.js";
 import { Progress } from "./progress.js";
 import { SearchSink } from "./search/sink.js";
@@ -96,7 +96,7 @@ class Delivery implements Task {
     if (this.mayBeDisabled && isLakeError(error, "refused")) return;
     progress.note({ failure: { sinceMs: progress.record.failure?.sinceMs ?? Date.now(), message: explain(error) } });
     await progress.save();
-    if (config.kind !== "webhook" || !(error instanceof HttpError) || error.reply.status !== GONE) return;
+    if (config.kind !== "webhook" || !(error instanceof ReceiverError) || error.reply.status !== GONE) return;
     await progress.state.write([progress.state.disabledChange(config.url)], this.leased.lease);
     this.mayBeDisabled = true;
   }
@@ -115,7 +115,7 @@ class Delivery implements Task {
 }
 
 function retryAfterMs(error: unknown): number {
-  return error instanceof HttpError ? error.reply.retryAfterMs : 0;
+  return error instanceof ReceiverError ? error.reply.retryAfterMs : 0;
 }
 
 function isHopeless(error: unknown, failures: number): boolean {
@@ -125,9 +125,7 @@ function isHopeless(error: unknown, failures: number): boolean {
 /** Only catching up ever rejects. Where another process delivers, it waits until that one has caught up, or fails. */
 export function deliver(config: OutputConfig, shared: DeliveryTerms): Promise<void> {
   const { catalog, signal, until } = shared;
-  const at = (level: keyof Log) => (fields: object, message: string) =>
-    shared.log[level]({ output: config.id, ...fields }, `${config.id}: ${message}`);
-  const log = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
+  const log = withFields(shared.log, { output: config.id }, `${config.id}: `);
   const [state, startedMs] = [new OutputState(catalog, config.id), Date.now()];
   const isSettled = async (): Promise<boolean> =>
     (await state.record())?.failure !== undefined || hasTaken(catalog, config, startedMs);

@@ -27,7 +27,7 @@ export interface ClientOptions {
 }
 
 /** A receiver's answer that is no success. */
-export class HttpError extends LakeError {
+export class ReceiverError extends LakeError {
   constructor(
     message: string,
     readonly reply: Reply,
@@ -38,7 +38,7 @@ export class HttpError extends LakeError {
 }
 
 /** The receiver will not take some row of the request, however often it is sent. */
-export class RowsRefused extends HttpError {}
+export class RowsRefused extends ReceiverError {}
 
 function retryAfterMs(header: string): number {
   const pauseMs = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();

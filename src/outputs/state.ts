@@ -7,25 +7,29 @@ import {
   StateKind,
   type StateStore,
   stateRemoval,
-  type TableName,
 } from "../catalog/index.js";
 import { readField, shape } from "../format/index.js";
-import type { ChangeKind } from "../reader/index.js";
-import type { Layout } from "./layout.js";
 
+const { listOf, natural, number, object, oneOf, text } = shape;
+
+const readSending = object(
+  {
+    version: text,
+    /** When the change began to wait. */
+    sinceMs: number,
+    sentRows: natural,
+  },
+  {
+    /** Absent for a table that has no snapshot. */
+    snapshotId: text,
+    /** Why all of the table's rows are sent, in place of what differs from the cursor's snapshot. */
+    whole: oneOf("start", "truncate", "schema", "gap"),
+    /** Keeps the next page small, after a larger one was refused. */
+    maxRows: number,
+  },
+);
 /** A change that is being sent in pages. It is stored before the first goes out, so that a restart sends the same. */
-export interface Sending {
-  /** Absent for a table that has no snapshot. */
-  readonly snapshotId?: string | undefined;
-  readonly version: string;
-  /** When the change began to wait. */
-  readonly sinceMs: number;
-  /** Why all of the table's rows are sent, in place of what differs from the cursor's snapshot. */
-  readonly whole?: "start" | "truncate" | "schema" | "gap" | undefined;
-  readonly sentRows: number;
-  /** Keeps the next page small, after a larger one was refused. */
-  readonly maxRows?: number | undefined;
-}
+export type Sending = ReturnType<typeof readSending>;
 
 export interface RowPlace {
   /** A snapshot that has the file. */
@@ -34,107 +38,75 @@ export interface RowPlace {
   readonly position: number;
 }
 
-/** A change of one row that the receiver refused. Only its place is stored, so that a purge leaves nothing of it here. */
-export interface ParkedRow extends RowPlace {
-  readonly kind: ChangeKind;
-  /** The version before the change. */
-  readonly afterVersion: string;
-  readonly sinceMs: number;
-  readonly reason: string;
-}
-
-/** Tells an index from a copy of itself that has gone back in time. */
-export interface IndexCheckpoint {
-  readonly uuid: string;
-  /** The highest sequence number of each shard, which every write raises. */
-  readonly seqNos: readonly number[];
-}
-
-/** How far one output has got with one table. It holds no value of any row. Snapshot IDs and versions are decimal. */
-export interface Cursor {
-  /** The name under which `tables:` chose it. It stays chosen through renames. */
-  readonly chosenAs: TableName;
-  /** What the receiver was last told. */
-  readonly layout?: Layout | undefined;
-  /** The last snapshot that was delivered whole, with its sequence number and version. */
-  readonly snapshotId?: string | undefined;
-  readonly sequence: number;
-  readonly version: string;
-  /** Counts the notices sent, so that equal ones get different IDs. */
-  readonly notices: number;
-  readonly sending?: Sending | undefined;
-  readonly parked?: readonly ParkedRow[] | undefined;
-  /** The search index that is being written, and how the last write left it. */
-  readonly index?: string | undefined;
-  readonly checkpoint?: IndexCheckpoint | undefined;
-}
-
-export interface MirrorNotice {
-  readonly atMs: number;
-  readonly mirror: string;
-  readonly problems: readonly string[];
-}
-
-export interface OutputRecord {
-  /** Random, so that an output which starts anew repeats no message ID. */
-  readonly epoch: string;
-  /** The patterns that the cursors were made for. */
-  readonly tables: readonly string[];
-  /** Mirrors whose last notice, sent or waiting, told of trouble. */
-  readonly troubled: readonly string[];
-  readonly notices: readonly MirrorNotice[];
-  /** The latest times that changes were gone before they could be delivered. */
-  readonly gaps: readonly { readonly atMs: number; readonly table: string }[];
-  /** Lasts until the receiver has taken something, or nothing is left for it to take. */
-  readonly failure?: { readonly sinceMs: number; readonly message: string } | undefined;
-}
-
-const { listOf, natural, number, object, oneOf, text } = shape;
-
-const readSending = object(
-  { version: text, sinceMs: number, sentRows: natural },
-  { snapshotId: text, whole: oneOf("start", "truncate", "schema", "gap"), maxRows: number },
-);
-
 const readParkedRow = object({
   snapshotId: text,
   path: text,
   position: natural,
   kind: oneOf("deleted", "updated", "inserted"),
+  /** The version before the change. */
   afterVersion: text,
   sinceMs: number,
   reason: text,
 });
+/** A change of one row that the receiver refused. Only its place is stored, so that a purge leaves nothing of it here. */
+export type ParkedRow = ReturnType<typeof readParkedRow>;
 
-const CURSOR = new StateKind<Cursor>(
-  1,
-  object(
-    { chosenAs: readTableName, sequence: natural, version: text, notices: natural },
-    {
-      layout: object({ name: readTableName, fields: listOf(readField), key: listOf(natural) }, { mirror: text }),
-      snapshotId: text,
-      sending: readSending,
-      parked: listOf(readParkedRow),
-      index: text,
-      checkpoint: object({ uuid: text, seqNos: listOf(number) }),
-    },
-  ),
+const readCheckpoint = object({
+  uuid: text,
+  /** The highest sequence number of each shard, which every write raises. */
+  seqNos: listOf(number),
+});
+/** Tells an index from a copy of itself that has gone back in time. */
+export type IndexCheckpoint = ReturnType<typeof readCheckpoint>;
+
+const readCursor = object(
+  {
+    /** The name under which `tables:` chose it. It stays chosen through renames. */
+    chosenAs: readTableName,
+    sequence: natural,
+    version: text,
+    /** Counts the notices sent, so that equal ones get different IDs. */
+    notices: natural,
+  },
+  {
+    /** What the receiver was last told. */
+    layout: object({ name: readTableName, fields: listOf(readField), key: listOf(natural) }, { mirror: text }),
+    /** The last snapshot that was delivered whole, with its sequence number and version. */
+    snapshotId: text,
+    sending: readSending,
+    parked: listOf(readParkedRow),
+    /** The search index that is being written, and how the last write left it. */
+    index: text,
+    checkpoint: readCheckpoint,
+  },
 );
+/** How far one output has got with one table. It holds no value of any row. Snapshot IDs and versions are decimal. */
+export type Cursor = ReturnType<typeof readCursor>;
 
-const RECORD = new StateKind<OutputRecord>(
-  1,
-  object(
-    {
-      epoch: text,
-      tables: listOf(text),
-      troubled: listOf(text),
-      notices: listOf(object({ atMs: number, mirror: text, problems: listOf(text) })),
-      gaps: listOf(object({ atMs: number, table: text })),
-    },
-    { failure: object({ sinceMs: number, message: text }) },
-  ),
+const readNotice = object({ atMs: number, mirror: text, problems: listOf(text) });
+export type MirrorNotice = ReturnType<typeof readNotice>;
+
+const readRecord = object(
+  {
+    /** Random, so that an output which starts anew repeats no message ID. */
+    epoch: text,
+    /** The patterns that the cursors were made for. */
+    tables: listOf(text),
+    /** Mirrors whose last notice, sent or waiting, told of trouble. */
+    troubled: listOf(text),
+    notices: listOf(readNotice),
+    /** The latest times that changes were gone before they could be delivered. */
+    gaps: listOf(object({ atMs: number, table: text })),
+  },
+  {
+    /** Lasts until the receiver has taken something, or nothing is left for it to take. */
+    failure: object({ sinceMs: number, message: text }),
+  },
 );
+export type OutputRecord = ReturnType<typeof readRecord>;
 
+const CURSOR = new StateKind(1, readCursor);
+const RECORD = new StateKind(1, readRecord);
 const DISABLED = new StateKind(1, object({ urlDigest: text }));
 
 /** A URL's path can be a secret. */

@@ -11,7 +11,7 @@ import {
 import { writeDeletionVectors, writePositionDeletes } from "./delete-files.js";
 import type { EditState } from "./edit-state.js";
 import { dueForMerge, groupBy, pack } from "./grouping.js";
-import type { LiveFile } from "./table-state.js";
+import type { LiveFile } from "./snapshot-state.js";
 
 /** Delete files of fewer rows are folded into newer ones. Larger ones are left to compaction. */
 const SMALL_DELETE_ROWS = 65_536;

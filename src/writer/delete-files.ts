@@ -13,7 +13,7 @@ import type { PositionDeletes } from "../reader/index.js";
 import type { Storage } from "../storage/index.js";
 import { pack } from "./grouping.js";
 import { ParquetSink } from "./parquet-sink.js";
-import type { LiveFile } from "./table-state.js";
+import type { LiveFile } from "./snapshot-state.js";
 
 /** Each row repeats its path once it is read, so these take about 10 MB. */
 const ROW_GROUP_ROWS = 65_536;

@@ -2,13 +2,13 @@ export { type DataFile, decodeDataFile, type EncodedDataFile, encodeDataFile } f
 export { DataFileWriter, type DataFileWriterOptions, ROW_GROUP_ROWS } from "./data-file-writer.js";
 export { MERGED_DELETE_ROWS } from "./delete-changes.js";
 export { dueForMerge, groupBy, pack } from "./grouping.js";
+export { among, populatedFields } from "./live-files.js";
 export { joinMatches, type Matches, selectMatches } from "./matches.js";
 export { isLakeFileName } from "./parquet-sink.js";
 export { findColumn } from "./partitioner.js";
-export { populatedFields } from "./populated-fields.js";
 export type { SavedEdit } from "./saved-edit.js";
 export type { FinishOptions } from "./snapshot.js";
+export type { LiveFile } from "./snapshot-state.js";
 export { sourcePartitionFolder, sourcePartitionOf } from "./source-partitions.js";
 export * from "./table-edit.js";
 export * from "./table-io.js";
-export type { LiveFile } from "./table-state.js";

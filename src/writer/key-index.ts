@@ -8,7 +8,7 @@ import { ENTRY_WORDS, fillEntries, type Probes, sortProbes } from "./key-entries
 import { KeyFolder, PIECE_ROWS, spanAt, spanStarts } from "./key-folder.js";
 import type { Piece, Span } from "./key-piece.js";
 import { MatchCollector, type Matches } from "./matches.js";
-import type { LiveFile } from "./table-state.js";
+import type { LiveFile } from "./snapshot-state.js";
 
 const FILES_AT_ONCE = 4;
 const SPARE_ATTEMPTS = 3;

@@ -1,7 +1,7 @@
 import { type Column, concat, nullColumn, take } from "../columns/index.js";
 import type { Field } from "../format/index.js";
 import { joinWords, openFile, readRowGroup, type TableReader } from "../reader/index.js";
-import type { LiveFile } from "./table-state.js";
+import type { LiveFile } from "./snapshot-state.js";
 
 /** Rows of a table, in parallel arrays. `find` gives them in the order of their probes. */
 export interface Matches {

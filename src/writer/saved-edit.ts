@@ -2,7 +2,7 @@ import { LakeError } from "../base/index.js";
 import { type DataFile, decodeDeletionVector, encodeDeletionVector, RowSet } from "../format/index.js";
 import { touchedFiles } from "./delete-changes.js";
 import type { EditState } from "./edit-state.js";
-import { type LiveFile, liveFile } from "./table-state.js";
+import { type LiveFile, liveFile } from "./snapshot-state.js";
 
 /** An unfinished edit as plain data, for another thread. It is not a stored format. */
 export interface SavedEdit {

@@ -13,8 +13,8 @@ import { mergeDeletes, touchedFiles, writeDeletes } from "./delete-changes.js";
 import type { EditState } from "./edit-state.js";
 import { ManifestPlanner, numberRows } from "./manifest-changes.js";
 import { withAllowedMetrics } from "./metrics-modes.js";
+import { type LiveFile, liveFile, rememberState } from "./snapshot-state.js";
 import { operationOf, summarize } from "./summary.js";
-import { type LiveFile, liveFile, rememberState } from "./table-state.js";
 
 const WRITES_AT_ONCE = 8;
 

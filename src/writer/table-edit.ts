@@ -25,8 +25,8 @@ import { isLakeFileName, newFileUrl } from "./parquet-sink.js";
 import { UNPARTITIONED } from "./partitioner.js";
 import { restoreEdit, type SavedEdit, saveEdit, withDeleted } from "./saved-edit.js";
 import { type FinishOptions, writeSnapshot } from "./snapshot.js";
+import { type LiveFile, liveFile, loadState, type SnapshotState } from "./snapshot-state.js";
 import type { TableIO } from "./table-io.js";
-import { type LiveFile, liveFile, loadState, type TableState } from "./table-state.js";
 
 export interface EditOptions {
   readonly location: string;
@@ -81,7 +81,7 @@ export class TableEdit {
     options: EditOptions,
     formatVersion: FormatVersion,
     parent: Snapshot | undefined,
-    base: TableState,
+    base: SnapshotState,
   ) {
     const { location, metadata, saved } = options;
     this.io = io;

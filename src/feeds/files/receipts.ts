@@ -7,33 +7,30 @@ import type { FeedFile } from "./feed-file.js";
 import { HEAD_BYTES, type InputFile } from "./input.js";
 import type { LoadOptions } from "./options.js";
 
-/** A file that a table has had. It commits with the file's rows. */
-interface Receipt {
-  readonly location: string;
-  readonly atMs: number;
-  readonly sha256: string;
-  /** The content's length. Absent where rows cannot simply follow it: in Parquet, and after lines that were left out. */
-  readonly bytes?: number | undefined;
-  /** Of the file's first rows. */
-  readonly sample: { readonly rowCount: number; readonly digest: string };
-}
-
-/** Has only the file's base name. Its location is known for as long as the load's snapshot lasts. */
-interface ReceiptV1 {
-  readonly file: string;
-  readonly atMs: number;
-}
-
 const { natural, number, object, text } = shape;
 
-const RECEIPT = new StateKind<Receipt>(
-  2,
-  object(
-    { location: text, atMs: number, sha256: text, sample: object({ rowCount: natural, digest: text }) },
-    { bytes: natural },
-  ),
+const readReceipt = object(
+  {
+    location: text,
+    atMs: number,
+    sha256: text,
+    /** Of the file's first rows. */
+    sample: object({ rowCount: natural, digest: text }),
+  },
+  {
+    /** The content's length. Absent where rows cannot simply follow it: in Parquet, and after lines that were left out. */
+    bytes: natural,
+  },
 );
-const RECEIPT_V1 = new StateKind<ReceiptV1>(1, object({ file: text, atMs: number }));
+/** A file that a table has had. It commits with the file's rows. */
+type Receipt = ReturnType<typeof readReceipt>;
+
+const readReceiptV1 = object({ file: text, atMs: number });
+/** Has only the file's base name. Its location is known for as long as the load's snapshot lasts. */
+type ReceiptV1 = ReturnType<typeof readReceiptV1>;
+
+const RECEIPT = new StateKind(2, readReceipt);
+const RECEIPT_V1 = new StateKind(1, readReceiptV1);
 
 /** What a table has had of a file. */
 export interface Overlap {

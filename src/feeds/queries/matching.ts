@@ -1,7 +1,7 @@
 import { type Batch, hashRows, take } from "../../columns/index.js";
 import type { Field } from "../../format/index.js";
+import { asOptional } from "../../format/index.js";
 import type { LiveFile, Matches, TableEdit } from "../../writer/index.js";
-import { optional } from "./placement.js";
 
 /** Finds, for each row, a row of the table that is equal in these fields. Equal rows find different ones. */
 export function findEqual(
@@ -12,7 +12,7 @@ export function findEqual(
   all = false,
 ): Promise<Matches> {
   const columns = fields.map(({ id }) => rows.columns[rows.fields.findIndex((field) => field.id === id)]!);
-  return edit.find({ fields: fields.map(optional), hashes: hashRows(columns, rows.length), within, all });
+  return edit.find({ fields: fields.map(asOptional), hashes: hashRows(columns, rows.length), within, all });
 }
 
 /** For each of `length` probes, the place of its match, or -1. */

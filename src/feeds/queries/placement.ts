@@ -1,7 +1,7 @@
 import { LakeError } from "../../base/index.js";
 import { displayName, keptFields, type MirrorBinding } from "../../catalog/index.js";
 import type { Batch } from "../../columns/index.js";
-import { asDecimal, currentSchema, type Field, isList, type Type } from "../../format/index.js";
+import { asDecimal, asOptional, currentSchema, type Field, isList, type Type } from "../../format/index.js";
 import { type CopiedRows, holds } from "../../postgres/index.js";
 import type { Evolution } from "../tables/evolution.js";
 import { commonType, convert, MAX_PRECISION } from "../tables/types.js";
@@ -14,10 +14,6 @@ export interface Placement {
   /** What only the lake has: its own columns, and dropped ones that old versions read. */
   readonly extras: readonly Field[];
   readonly binding: MirrorBinding;
-}
-
-export function optional(field: Field): Field {
-  return { ...field, required: false };
 }
 
 function isWidestDecimal(type: Type): boolean {
@@ -80,7 +76,7 @@ export function place(evolution: Evolution, mirror: string, shape: ResultShape):
   // Names in one Parquet file must differ, and a dropped column may have a new namesake.
   const extras = stored
     .filter(({ id }) => !mirrored.has(id))
-    .map((field) => ({ ...optional(field), name: fieldOf(field.id)?.name ?? `${field.name}_${field.id}` }));
+    .map((field) => ({ ...asOptional(field), name: fieldOf(field.id)?.name ?? `${field.name}_${field.id}` }));
   return { targets, extras, binding: { mirror, partitioned: false, key: key.map(({ id }) => id), columns } };
 }
 

@@ -2,11 +2,11 @@ import { setImmediate } from "node:timers/promises";
 import { childController } from "../../base/index.js";
 import { type Batch, type Column, sliceBatch, takeBatch } from "../../columns/index.js";
 import type { Field } from "../../format/index.js";
+import { asOptional } from "../../format/index.js";
 import { type Connection, quoteName, subquery } from "../../postgres/index.js";
 import type { TableEdit } from "../../writer/index.js";
 import { DIGEST_BITS, type DigestedColumn, digestRows, digestSql } from "./digest.js";
 import { type Merge, type Merged, mergeRows } from "./merge.js";
-import { optional } from "./placement.js";
 import { ticksOf } from "./watermark.js";
 
 /** A range costs about 40 bytes on the wire each time, and all of its rows when it differs. */
@@ -125,7 +125,7 @@ async function tableDigests(
 export async function reconcile(merge: Merge): Promise<Omit<Merged, "span">> {
   const { db, shape, placement, edit } = merge;
   const mirrored = [...shape.columns.keys()].filter((at) => placement.targets[at]);
-  const fieldsAt = (places: readonly number[]): Field[] => places.map((at) => optional(placement.targets[at]!));
+  const fieldsAt = (places: readonly number[]): Field[] => places.map((at) => asOptional(placement.targets[at]!));
   const columnsAt = (places: readonly number[]): DigestedColumn[] =>
     places.map((at) => ({ source: shape.columns[at]!.source, type: placement.targets[at]!.type }));
   const ranges = new KeyRanges(fieldsAt(shape.key), columnsAt(shape.key));

@@ -1,19 +1,14 @@
 import { type Batch, isNull } from "../../columns/index.js";
-import { currentSchema, type Field } from "../../format/index.js";
+import { asOptional, currentSchema, type Field } from "../../format/index.js";
 import { rowText } from "../../system-tables/index.js";
 import type { LiveFile, TableEdit } from "../../writer/index.js";
-import { populatedFields } from "../../writer/index.js";
+import { among, populatedFields } from "../../writer/index.js";
 import type { Evolution } from "../tables/evolution.js";
 import { findEqual, withExtras } from "./matching.js";
-import { optional, type Placement } from "./placement.js";
+import type { Placement } from "./placement.js";
 import type { ResultShape } from "./result-shape.js";
 import type { CopiedRange } from "./tasks.js";
 import { ticksOf } from "./watermark.js";
-
-function among(files: readonly LiveFile[]): (file: LiveFile) => boolean {
-  const paths = new Set(files.map(({ file }) => file.path));
-  return ({ file }) => paths.has(file.path);
-}
 
 /** A key that several of the edit's rows have, as in `id=7`. Looking builds the index that later refreshes use. */
 export async function repeatedKey(edit: TableEdit, key: readonly Field[]): Promise<string | undefined> {
@@ -40,7 +35,7 @@ async function deleteFrom(
   low: bigint | undefined,
 ): Promise<void> {
   for (const file of files)
-    for await (const { columns, positions, length } of edit.scan(file, [optional(field)])) {
+    for await (const { columns, positions, length } of edit.scan(file, [asOptional(field)])) {
       const ticks = ticksOf(columns[0]!);
       const rows = Array.from({ length }, (_, row) => row).filter(
         (row) => isNull(columns[0]!, row) || (low !== undefined && ticks[row]! >= low),

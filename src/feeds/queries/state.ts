@@ -1,79 +1,62 @@
-import { type Catalog, readTableName, type StateChange, StateKind, type TableName } from "../../catalog/index.js";
+import { type Catalog, readTableName, type StateChange, StateKind } from "../../catalog/index.js";
 import { shape } from "../../format/index.js";
-import type { ColumnTally } from "../../system-tables/index.js";
-import type { ColumnExtent } from "./result-shape.js";
-import type { Mark } from "./watermark.js";
-
-/** What the last refresh left. It commits with that refresh's rows. */
-export interface QueryRecord {
-  readonly uuid: string;
-  /** As the config had it. The table may have been renamed since. */
-  readonly to: TableName;
-  /** A digest of all that decides the rows: when it changes, they are read again. Absent after a teardown. */
-  readonly definition?: string | undefined;
-  /** When the refresh started to read. */
-  readonly asOfMs: number;
-  /** The table lacks no change from before this time. Absent where that is unknown. */
-  readonly completeAtMs?: number | undefined;
-  /** The longest that a refresh usually goes without progress. */
-  readonly silenceMs?: number | undefined;
-  readonly marks: readonly Mark[];
-  /** Of the last whole result, so that an equal one is not written again. */
-  readonly checksum?: string | undefined;
-  readonly extents?: readonly ColumnExtent[] | undefined;
-  readonly tallies: readonly ColumnTally[];
-}
-
-/** A mirror of tables has a row of this name with these fields too, so that pausing works alike for both. */
-export interface Health {
-  /** It stays until a refresh commits. */
-  readonly error?: string | undefined;
-  readonly failedAtMs?: number | undefined;
-  readonly pausedSinceMs?: number | undefined;
-  readonly isCopying?: boolean | undefined;
-}
-
-/** A row by which a command asks for a refresh. The refresh that starts next removes it in its commit. */
-export interface Ask {
-  readonly resync: boolean;
-}
-
-interface Rows {
-  readonly query: QueryRecord;
-  readonly health: Health;
-  /** Past it, the mirror hangs. */
-  readonly deadline: { readonly atMs: number };
-  readonly paused: { readonly sinceMs: number };
-}
 
 const { boolean, listOf, natural, number, object, text } = shape;
 
 const readRecord = object(
   {
     uuid: text,
+    /** As the config had it. The table may have been renamed since. */
     to: readTableName,
+    /** When the refresh started to read. */
     asOfMs: number,
     marks: listOf(object({ atMs: number, high: text })),
     tallies: listOf(object({ column: text, rounded: natural, clamped: natural, rejected: natural })),
   },
   {
+    /** A digest of all that decides the rows: when it changes, they are read again. Absent after a teardown. */
     definition: text,
+    /** The table lacks no change from before this time. Absent where that is unknown. */
     completeAtMs: number,
+    /** The longest that a refresh usually goes without progress. */
     silenceMs: number,
+    /** Of the last whole result, so that an equal one is not written again. */
     checksum: text,
     extents: listOf(
       object({ column: text, sourceType: text, integerDigits: number, fractionDigits: number, needsText: boolean }),
     ),
   },
 );
+/** What the last refresh left. It commits with that refresh's rows. */
+export type QueryRecord = ReturnType<typeof readRecord>;
 
-const KINDS: { readonly [Key in keyof Rows]: StateKind<Rows[Key]> } = {
+const readHealth = object(
+  {},
+  {
+    /** It stays until a refresh commits. */
+    error: text,
+    failedAtMs: number,
+    pausedSinceMs: number,
+    isCopying: boolean,
+  },
+);
+/** A mirror of tables has a row of this name with these fields too, so that pausing works alike for both. */
+export type Health = ReturnType<typeof readHealth>;
+
+/** A row by which a command asks for a refresh. The refresh that starts next removes it in its commit. */
+export interface Ask {
+  readonly resync: boolean;
+}
+
+const kinds = {
   query: new StateKind(2, readRecord),
-  health: new StateKind(1, object({}, { error: text, failedAtMs: number, pausedSinceMs: number, isCopying: boolean })),
+  health: new StateKind(1, readHealth),
+  /** Past it, the mirror hangs. */
   deadline: new StateKind(1, object({ atMs: number })),
   paused: new StateKind(1, object({ sinceMs: number })),
 };
-
+type Rows = { [Key in keyof typeof kinds]: ReturnType<(typeof kinds)[Key]["parse"]> };
+const KINDS: { readonly [Key in keyof Rows]: StateKind<Rows[Key]> } = kinds;
 const ASK = new StateKind<Ask>(1, object({ resync: boolean }));
 
 /** One query mirror's rows in the catalog. */

@@ -1,6 +1,7 @@
 import { LakeError } from "../../base/index.js";
 import { displayName } from "../../catalog/index.js";
 import type { Batch } from "../../columns/index.js";
+import { asOptional } from "../../format/index.js";
 import { copyRows, inSnapshot } from "../../postgres/index.js";
 import { openStorage } from "../../storage/index.js";
 import { rowText } from "../../system-tables/index.js";
@@ -10,7 +11,7 @@ import { type QueryConfig, type QueryContext, reconciles } from "./config.js";
 import { findEqual, unmatched } from "./matching.js";
 import { mergeWindow } from "./merge.js";
 import { MisfitError } from "./misfits.js";
-import { asBatch, optional, place } from "./placement.js";
+import { asBatch, place } from "./placement.js";
 import { reconcile } from "./reconcile.js";
 import { describeResult, selection } from "./result-shape.js";
 import { QueryState } from "./state.js";
@@ -56,7 +57,7 @@ export async function compareWithQuery(
         await mergeWindow(merge, windowStart(shape.watermark, config.lookback, record.marks, record.asOfMs));
         if (reconciles(config)) await reconcile(merge);
       }
-      const fields = placement.targets.filter((field) => field !== undefined).map(optional);
+      const fields = placement.targets.filter((field) => field !== undefined).map(asOptional);
       const shown = [...fields.keys()].filter(
         (at) => shape.key.length === 0 || placement.binding.key.includes(fields[at]!.id),
       );

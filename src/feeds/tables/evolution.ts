@@ -9,6 +9,7 @@ import {
 } from "../../catalog/index.js";
 import type { Batch } from "../../columns/index.js";
 import {
+  asOptional,
   childFields,
   creationUpdates,
   currentSchema,
@@ -129,7 +130,7 @@ export class Evolution {
   /** Writes the edit's rows again if a column was retyped. Dropped columns that old versions read go along. */
   async convertRows(edit: TableEdit): Promise<void> {
     if (this.successors.length === 0) return;
-    const old = masterSchema(this.target.table!).fields.map((field) => ({ ...field, required: false }));
+    const old = masterSchema(this.target.table!).fields.map(asOptional);
     const fields = old.map((field) => {
       const successor = this.successors.find(({ from }) => from === field.id);
       const now = this.fields.find(({ id }) => id === (successor?.to ?? field.id));

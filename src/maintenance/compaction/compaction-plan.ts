@@ -51,7 +51,7 @@ function folderOf({ model }: StoredTable, { file }: LiveFile): string | undefine
 }
 
 /** Makes the test for files with values of a column that no live schema version has. */
-export function holdsRetiredColumn(table: StoredTable): (file: LiveFile) => boolean {
+function holdsRetiredColumn(table: StoredTable): (file: LiveFile) => boolean {
   const needed = new Set([...fieldsById(masterSchema(table)).keys(), ROW_ID.id, LAST_UPDATED_SEQUENCE_NUMBER.id]);
   return ({ file }) =>
     file.metrics.some(({ fieldId, nullCount, valueCount }) => !needed.has(fieldId) && nullCount !== valueCount);

@@ -2,6 +2,7 @@ import { lend, mapConcurrently } from "../../base/index.js";
 import { masterSchema, type StoredTable, writeOptionsOf } from "../../catalog/index.js";
 import { type Batch, type Column, wordsOf } from "../../columns/index.js";
 import {
+  asOptional,
   currentSchema,
   type DataFile,
   defaultSpec,
@@ -55,7 +56,7 @@ export class Rewrite {
     this.newFiles = new Uint32Array(rowCount);
     this.newPositions = new Uint32Array(rowCount);
     this.fields = [
-      ...kept.map((field) => ({ ...field, required: false })),
+      ...kept.map(asOptional),
       ...(metadata["format-version"] >= 3 ? [ROW_ID, LAST_UPDATED_SEQUENCE_NUMBER] : []),
     ];
     const { folder, codec } = writeOptionsOf(table);

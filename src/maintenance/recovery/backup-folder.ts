@@ -126,7 +126,10 @@ export async function encryptSecrets(
   return { state: rows.filter(({ key }) => !context.isSecret(key)), encryptedState };
 }
 
-export async function decryptSecrets(context: BackupPlace, { encryptedState }: BackupIndex): Promise<StateRow[]> {
+export async function decryptSecrets(
+  context: BackupPlace,
+  { encryptedState }: BackupIndex,
+): Promise<readonly StateRow[]> {
   if (encryptedState === undefined) return [];
   const { plaintext } = await compactDecrypt(encryptedState, await keyOf(context, "fail")).catch((cause: unknown) => {
     throw new LakeError("refused", "The backup's subscriptions were encrypted with another key.", {

@@ -1,6 +1,6 @@
 import { LakeError } from "../../base/index.js";
 import type { SearchConfig } from "../config.js";
-import { HttpClient, HttpError, type HttpMethod, type Reply, RowsRefused } from "../http-client.js";
+import { HttpClient, type HttpMethod, ReceiverError, type Reply, RowsRefused } from "../http-client.js";
 import type { IndexCheckpoint } from "../state.js";
 
 const TIMEOUT_MS = 90_000;
@@ -92,7 +92,7 @@ export class Cluster {
     const types = new Set(failed.map(({ error }) => error?.type));
     if (types.has("version_conflict_engine_exception") || types.has("index_not_found_exception")) return false;
     if (failed.length === 0) return true;
-    const Failure = failed.every(isAboutDocument) ? RowsRefused : HttpError;
+    const Failure = failed.every(isAboutDocument) ? RowsRefused : ReceiverError;
     throw new Failure(`${origin} refused documents for ${index}: ${[...types].join(", ")}.`, reply);
   }
 
@@ -146,7 +146,7 @@ export class Cluster {
     const { status } = reply;
     const subject = `${this.client.origin} answered ${status} to ${what}`;
     if (status === 401 || status === 403)
-      throw new HttpError(
+      throw new ReceiverError(
         `${subject}.`,
         reply,
         "Check the user in search.url or search.api_key, its rights, and the cluster's disk.",
@@ -159,7 +159,7 @@ export class Cluster {
     }
     if (status >= 300) {
       const { type, reason } = answer?.error ?? {};
-      throw new HttpError(`${subject}${type ? `: ${type}: ${String(reason).slice(0, 300)}` : ""}.`, reply);
+      throw new ReceiverError(`${subject}${type ? `: ${type}: ${String(reason).slice(0, 300)}` : ""}.`, reply);
     }
     if (typeof answer === "object" && answer !== null) return answer;
     throw new LakeError("failed", `${subject}, but not with JSON.`, {

@@ -4,7 +4,7 @@ import { currentSnapshot, stringifyJson } from "../../format/index.js";
 import type { ChangeKind } from "../../reader/index.js";
 import type { WebhookConfig } from "../config.js";
 import { followsCursor, passed, replacesAllRows, sendingOf, versionAt } from "../history.js";
-import { HttpClient, HttpError, RowsRefused } from "../http-client.js";
+import { HttpClient, ReceiverError, RowsRefused } from "../http-client.js";
 import { type Layout, layoutOf } from "../layout.js";
 import type { PageSource } from "../page-source.js";
 import type { Sink, SinkTurn } from "../sink.js";
@@ -159,7 +159,7 @@ export class WebhookSink implements Sink {
     const reply = await this.client.request("POST", "", headers, body);
     const { status } = reply;
     if (status >= 200 && status <= 299) return;
-    const Failure = rows && REFUSALS_OF_CONTENT.includes(status) ? RowsRefused : HttpError;
+    const Failure = rows && REFUSALS_OF_CONTENT.includes(status) ? RowsRefused : ReceiverError;
     throw new Failure(`${this.client.origin} answered ${status}.`, reply, fixFor(status));
   }
 }

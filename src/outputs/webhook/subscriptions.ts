@@ -34,7 +34,7 @@ function secretive(expected: string, isValid: (text: string) => boolean): shape.
   };
 }
 
-function some<T>(item: shape.Shape<T>): shape.Shape<T[]> {
+function some<T>(item: shape.Shape<T>): shape.Shape<readonly T[]> {
   return (value, path) => {
     const items = shape.listOf(item)(value, path);
     if (items.length === 0) throw new LakeError("invalid", `${path} must list at least one entry`);

@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import type { Type } from "../../../format/index.js";
 import type { Storage } from "../../../storage/index.js";
 import type { DataFile } from "../../../writer/index.js";
@@ -50,12 +51,7 @@ async function readBlock(
 
 export function textTasks(storage: Storage): TextTasks {
   let job: { decoder: CellDecoder; writer: RowWriter; byteCount: number; hasFailed: boolean };
-  let queue: Promise<unknown> = Promise.resolve();
-  const inTurn = <T>(action: () => Promise<T>): Promise<T> => {
-    const result = queue.then(action);
-    queue = result.catch(() => undefined);
-    return result;
-  };
+  const inTurn = pLimit(1);
   const flush = (): Promise<void> => {
     const { rowCount } = job.decoder;
     job.byteCount = 0;

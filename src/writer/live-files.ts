@@ -1,6 +1,6 @@
 import { type Field, metricsOf } from "../format/index.js";
+import type { LiveFile } from "./snapshot-state.js";
 import type { TableEdit } from "./table-edit.js";
-import type { LiveFile } from "./table-state.js";
 
 /** Those of the fields that any of the files may have a value for. */
 export async function populatedFields(
@@ -18,4 +18,9 @@ export async function populatedFields(
     }
   }
   return populated;
+}
+
+export function among(files: readonly Pick<LiveFile, "file">[]): (live: LiveFile) => boolean {
+  const paths = new Set(files.map(({ file }) => file.path));
+  return ({ file }) => paths.has(file.path);
 }

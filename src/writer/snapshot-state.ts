@@ -16,14 +16,14 @@ export interface LiveFile extends RowSource {
 }
 
 /** A snapshot with its deletes resolved to positions. */
-export interface TableState {
+export interface SnapshotState {
   readonly manifests: readonly Manifest[];
   readonly files: ReadonlyMap<string, LiveFile>;
   /** The data files that each delete file applies to, by `fileKey`. */
   readonly targets: ReadonlyMap<string, readonly string[]>;
 }
 
-const EMPTY: TableState = { manifests: [], files: new Map(), targets: new Map() };
+const EMPTY: SnapshotState = { manifests: [], files: new Map(), targets: new Map() };
 const LIVE_FILE_BYTES = 300;
 
 function cacheKey(metadata: TableMetadata | undefined, snapshot: Snapshot): string {
@@ -34,7 +34,7 @@ export function liveFile({ file, sequenceNumber, imports }: RowSource, deleted?:
   return { file, sequenceNumber, imports, liveRows: file.recordCount - (deleted?.size ?? 0), deleted };
 }
 
-function memoryBytes({ manifests, files }: TableState): number {
+function memoryBytes({ manifests, files }: SnapshotState): number {
   let bytes = manifests.reduce((sum, manifest) => sum + manifestMemoryBytes(manifest), 0);
   for (const { deleted } of files.values()) bytes += LIVE_FILE_BYTES + (deleted?.memoryBytes ?? 0);
   return bytes;
@@ -44,9 +44,9 @@ export async function loadState(
   io: TableReader,
   snapshot: Snapshot | undefined,
   metadata: TableMetadata | undefined,
-): Promise<TableState> {
+): Promise<SnapshotState> {
   if (!metadata || !snapshot) return EMPTY;
-  const load = async (): Promise<TableState> => {
+  const load = async (): Promise<SnapshotState> => {
     const manifests = await readManifests(io, snapshot);
     const tasks = planTasks(metadata, manifests);
     const { deleted, targets } = await readDeletedRows(io, tasks, metadata.schemas);
@@ -61,7 +61,7 @@ export function rememberState(
   io: TableReader,
   metadata: TableMetadata | undefined,
   snapshot: Snapshot,
-  state: TableState,
+  state: SnapshotState,
   parent: Snapshot | undefined,
 ): void {
   if (parent) io.cache.delete(cacheKey(metadata, parent));
