@@ -25,13 +25,15 @@ export interface ErrorDetails {
 
 /** An expected failure. Its message names what went wrong and where, and never holds a secret. */
 export class LakeError extends Error {
-  readonly kind: ErrorKind;
   readonly fix: string | undefined;
 
-  constructor(kind: ErrorKind, message: string, details: ErrorDetails = {}) {
+  constructor(
+    readonly kind: ErrorKind,
+    message: string,
+    details: ErrorDetails = {},
+  ) {
     super(message, { cause: details.cause });
     this.name = "LakeError";
-    this.kind = kind;
     this.fix = details.fix;
   }
 }

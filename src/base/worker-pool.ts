@@ -46,13 +46,11 @@ function errorFrom({ kind, message, fix, stack }: Failure): Error {
 
 /** Runs tasks on threads that it starts as they are needed. It does not queue: callers limit their own calls. */
 export class WorkerPool<T extends Tasks> {
-  private readonly options: PoolOptions;
   private readonly threads: (Thread | undefined)[];
   private nextId = 0;
   private closed = false;
 
-  constructor(options: PoolOptions) {
-    this.options = options;
+  constructor(private readonly options: PoolOptions) {
     this.threads = Array.from({ length: options.size });
   }
 

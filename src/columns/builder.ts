@@ -6,7 +6,6 @@ const SHORT_COPY_BYTES = 48;
 
 /** Grows a column one value at a time, without an object for any value. */
 export class ColumnBuilder {
-  readonly type: Type;
   readonly width: number;
   readonly children: readonly ColumnBuilder[];
   length = 0;
@@ -18,8 +17,10 @@ export class ColumnBuilder {
   private validity: Uint8Array;
   private offsets: Int32Array | undefined;
 
-  constructor(type: Type, expectedRows = 64) {
-    this.type = type;
+  constructor(
+    readonly type: Type,
+    expectedRows = 64,
+  ) {
     this.width = widthOf(type);
     this.children = childTypes(type).map((child) => new ColumnBuilder(child, expectedRows));
     this.capacity = Math.max(8, expectedRows);

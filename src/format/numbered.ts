@@ -5,19 +5,16 @@ const HIGHEST_PROPOSAL = 2 ** 30;
 
 /** A table's schemas, specs or sort orders, or a view's versions, while a commit adds to them. */
 export class Numbered<Key extends string, T extends Readonly<Record<Key, number>>> {
-  items: readonly T[];
   /** What the commit means by LAST_ADDED, and by the IDs that it proposed. */
   private readonly aliases = new Map<number, number>();
 
   constructor(
     private readonly noun: string,
     private readonly key: Key,
-    items: readonly T[],
+    public items: readonly T[],
     private readonly same: (a: Omit<T, Key>, b: Omit<T, Key>) => boolean,
     private readonly firstId = 0,
-  ) {
-    this.items = items;
-  }
+  ) {}
 
   /**
    * A proposed ID above all others is kept, as the caller may have written it into manifests. Otherwise the item gets

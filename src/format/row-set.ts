@@ -6,14 +6,11 @@ export const CHUNK_ROWS = 65_536;
  * until it changes them, so that a few more deletes cost the same in a file of any size.
  */
 export class RowSet {
-  readonly rowCount: number;
   size = 0;
   private chunks: (Uint32Array | undefined)[] = [];
   private owned: boolean[] = [];
 
-  constructor(rowCount: number) {
-    this.rowCount = rowCount;
-  }
+  constructor(readonly rowCount: number) {}
 
   get memoryBytes(): number {
     return this.chunks.reduce((sum, chunk) => sum + (chunk?.byteLength ?? 0), 0);

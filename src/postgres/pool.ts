@@ -4,13 +4,10 @@ const IDLE_MS = 10_000;
 
 /** Keeps connections for a while after use, since a mirror may have thousands of small tables to see to. */
 export class ConnectionPool {
-  private readonly url: string;
   private readonly idle = new Map<Connection, NodeJS.Timeout>();
   private closed = false;
 
-  constructor(url: string) {
-    this.url = url;
-  }
+  constructor(private readonly url: string) {}
 
   /** The action must leave no transaction open. If it fails or the signal aborts, its connection is cut. */
   async use<T>(signal: AbortSignal, action: (db: Connection) => Promise<T>): Promise<T> {

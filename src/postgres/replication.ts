@@ -39,7 +39,6 @@ export interface StreamStart {
 export class ReplicationStream {
   /** Never resolves: a stream ends by a failure, or by `close`. */
   readonly failed: Promise<never>;
-  private readonly db: Connection;
   private readonly wire: CopyWire;
   private readonly timer: NodeJS.Timeout;
   private received: Lsn;
@@ -49,8 +48,11 @@ export class ReplicationStream {
   private turnBytes = 0;
   private bytesSinceRest = 0;
 
-  private constructor(db: Connection, { slot, from }: StreamStart, listener: StreamListener) {
-    this.db = db;
+  private constructor(
+    private readonly db: Connection,
+    { slot, from }: StreamStart,
+    listener: StreamListener,
+  ) {
     this.received = from;
     const options = `proto_version '1', publication_names ${quoteText(slot)}, messages 'true'`;
     this.wire = new CopyWire(db, `START_REPLICATION SLOT ${quoteName(slot)} LOGICAL ${formatLsn(from)} (${options})`, {

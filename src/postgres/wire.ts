@@ -28,14 +28,14 @@ function errorFrom(body: Buffer): Error {
  */
 export class CopyWire {
   readonly ended: Promise<void>;
-  private readonly db: Connection;
-  private readonly listener: CopyListener;
   private buffer = Buffer.allocUnsafe(BUFFER_BYTES);
   private filled = 0;
 
-  constructor(db: Connection, command: string, listener: CopyListener) {
-    this.db = db;
-    this.listener = listener;
+  constructor(
+    private readonly db: Connection,
+    command: string,
+    private readonly listener: CopyListener,
+  ) {
     const { socket } = db;
     const owners = socket.listeners("data") as ((chunk: Buffer) => void)[];
     const borrow = (lends: boolean): void => {

@@ -3,13 +3,12 @@ import { DamagedError, MissingError } from "../catalog/index.js";
 
 /** `type` is the name of the exception that Iceberg's clients raise for it. */
 export class HttpError extends Error {
-  readonly status: number;
-  readonly type: string;
-
-  constructor(status: number, type: string, message: string) {
+  constructor(
+    readonly status: number,
+    readonly type: string,
+    message: string,
+  ) {
     super(message);
-    this.status = status;
-    this.type = type;
   }
 }
 

@@ -46,8 +46,6 @@ interface Lane {
 
 /** Batches in, Parquet files out, in bounded memory. Await each call before the next; after a failure, `abort`. */
 export class DataFileWriter {
-  private readonly storage: Storage;
-  private readonly options: DataFileWriterOptions;
   private readonly specId: number;
   private readonly split: (batch: Batch) => PartitionRows[];
   private readonly lanes = new Map<string, Lane>();
@@ -57,10 +55,11 @@ export class DataFileWriter {
   private readonly finished: DataFile[] = [];
   private waitingBytes = 0;
 
-  constructor(storage: Storage, options: DataFileWriterOptions) {
+  constructor(
+    private readonly storage: Storage,
+    private readonly options: DataFileWriterOptions,
+  ) {
     const spec = options.spec ?? UNPARTITIONED;
-    this.storage = storage;
-    this.options = options;
     this.specId = spec["spec-id"];
     this.split = partitioner(options.fields, spec);
   }

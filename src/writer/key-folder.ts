@@ -39,16 +39,14 @@ export function spanAt(starts: readonly number[], row: number): number {
 
 /** The pieces of one ref of one table. Other threads and processes may add and remove pieces at any time. */
 export class KeyFolder {
-  private readonly folder: string;
-  private readonly cache: Cache;
   private readonly pieces = new Map<string, Piece>();
   /** The one used last comes first. */
   private keys: string[] = [];
 
-  constructor(folder: string, cache: Cache) {
-    this.folder = folder;
-    this.cache = cache;
-  }
+  constructor(
+    private readonly folder: string,
+    private readonly cache: Cache,
+  ) {}
 
   /** The largest first. */
   piecesOf(key: string): Piece[] {

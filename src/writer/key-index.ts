@@ -43,12 +43,13 @@ export interface KeyRecorder {
 
 /** Finds rows by the hash of some of their fields. It is only a cache: whatever it lacks, it builds from the files. */
 export class KeyIndex {
-  private readonly io: TableReader;
   private readonly folder: KeyFolder;
   private lastFields: readonly Field[] | undefined;
 
-  constructor(io: TableReader, folder: string) {
-    this.io = io;
+  constructor(
+    private readonly io: TableReader,
+    folder: string,
+  ) {
     this.folder = new KeyFolder(folder, io.cache);
   }
 

@@ -33,11 +33,11 @@ export interface Span {
 
 /** The piece is gone or damaged, and has to be built again. */
 export class BrokenPiece extends Error {
-  readonly path: string;
-
-  constructor(path: string, cause?: unknown) {
+  constructor(
+    readonly path: string,
+    cause?: unknown,
+  ) {
     super(`${path} is missing or damaged`, { cause });
-    this.path = path;
   }
 }
 
@@ -94,8 +94,6 @@ function withFile<T>(path: string, action: (read: Read, fd: number) => T): T {
 const window = new Uint32Array(WINDOW_BLOCKS * BLOCK_WORDS);
 
 export class Piece {
-  readonly path: string;
-  readonly spans: readonly Span[];
   readonly rowCount: number;
   private readonly blockCount: number;
   private readonly filterWords: number;
@@ -103,9 +101,11 @@ export class Piece {
   private readonly blocksAt: number;
   private readonly summaryChecksum: number;
 
-  private constructor(path: string, header: Uint32Array, spans: readonly Span[]) {
-    this.path = path;
-    this.spans = spans;
+  private constructor(
+    readonly path: string,
+    header: Uint32Array,
+    readonly spans: readonly Span[],
+  ) {
     this.rowCount = header[2]!;
     this.blockCount = Math.ceil(this.rowCount / BLOCK_ENTRIES);
     this.filterWords = Math.ceil(this.rowCount / ROWS_PER_FILTER_WORD);

@@ -43,16 +43,15 @@ const contentOf = (file: DataFile): ManifestFile["content"] => (file.content ===
 
 /** Works out the manifests of a snapshot that has the given schema. */
 export class ManifestPlanner {
-  private readonly state: EditState;
-  private readonly schema: Schema;
   /** Dropped columns keep their last type, since old files and specs still name them. */
   private readonly types = new Map<number, PrimitiveType>();
   /** Those with bounds from before a widening. */
   readonly stale: ReadonlySet<Manifest>;
 
-  constructor(state: EditState, schema: Schema) {
-    this.state = state;
-    this.schema = schema;
+  constructor(
+    private readonly state: EditState,
+    private readonly schema: Schema,
+  ) {
     for (const each of state.metadata?.schemas ?? []) leafTypes(each, 0, this.types);
     const current = leafTypes(schema);
     for (const [id, type] of current) this.types.set(id, type);

@@ -46,14 +46,12 @@ function groupIndexes(values: Uint32Array, limit: number): { order: Uint32Array;
 }
 
 export class MatchCollector {
-  private readonly probeCount: number;
   private length = 0;
   private probe: Uint32Array;
   private file: Uint32Array;
   private position: Uint32Array;
 
-  constructor(probeCount: number) {
-    this.probeCount = probeCount;
+  constructor(private readonly probeCount: number) {
     this.probe = new Uint32Array(probeCount);
     this.file = new Uint32Array(probeCount);
     this.position = new Uint32Array(probeCount);

@@ -16,16 +16,13 @@ export function isLakeFileName(name: string): boolean {
 
 /** One Parquet file on its way to storage. */
 export class ParquetSink {
-  readonly path: string;
   sizeBytes = 0;
-  private readonly encoder: ParquetEncoder;
-  private readonly sink: FileSink;
 
-  private constructor(path: string, encoder: ParquetEncoder, sink: FileSink) {
-    this.path = path;
-    this.encoder = encoder;
-    this.sink = sink;
-  }
+  private constructor(
+    readonly path: string,
+    private readonly encoder: ParquetEncoder,
+    private readonly sink: FileSink,
+  ) {}
 
   static async create(
     storage: Storage,

@@ -65,8 +65,6 @@ export interface FinishedEdit {
  * commits. Each call sees the earlier ones' changes; await it before the next.
  */
 export class TableEdit {
-  private readonly io: TableIO;
-  private readonly options: EditOptions;
   private readonly ref: string;
   private readonly spec: PartitionSpec;
   private readonly index: KeyIndex;
@@ -77,15 +75,13 @@ export class TableEdit {
   private readonly state: EditState;
 
   private constructor(
-    io: TableIO,
-    options: EditOptions,
+    private readonly io: TableIO,
+    private readonly options: EditOptions,
     formatVersion: FormatVersion,
     parent: Snapshot | undefined,
     base: SnapshotState,
   ) {
     const { location, metadata, saved } = options;
-    this.io = io;
-    this.options = options;
     this.ref = options.ref ?? MAIN_BRANCH;
     this.spec = options.spec ?? (metadata ? defaultSpec(metadata) : UNPARTITIONED);
     this.index = io.keyIndex(location, this.ref);

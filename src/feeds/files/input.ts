@@ -49,25 +49,22 @@ export async function filesAt(storage: Storage, argument: string): Promise<strin
 
 /** A file on disk or S3, as its content: what is left once any gzip is undone. */
 export class InputFile {
-  /** As the user wrote it. */
-  readonly name: string;
   readonly url: string;
-  readonly storedBytes: number;
   isGzipped = false;
   /** The content's first bytes. */
   head: Buffer = Buffer.alloc(0);
   /** Known once the content has been read to its end. */
   contentBytes: number | undefined;
-  readonly storage: Storage;
-  private readonly signal: AbortSignal | undefined;
   private knownDigest: string | undefined;
 
-  private constructor(storage: Storage, name: string, storedBytes: number, signal: AbortSignal | undefined) {
-    this.storage = storage;
-    this.name = name;
+  private constructor(
+    readonly storage: Storage,
+    /** As the user wrote it. */
+    readonly name: string,
+    readonly storedBytes: number,
+    private readonly signal: AbortSignal | undefined,
+  ) {
     this.url = urlOf(name);
-    this.storedBytes = storedBytes;
-    this.signal = signal;
   }
 
   static async open(storage: Storage, name: string, signal: AbortSignal | undefined): Promise<InputFile> {

@@ -32,22 +32,18 @@ function storable(type: Type): Type {
 /** Fits one file's columns into a table's. */
 export class Layout {
   readonly untyped: Set<number>;
-  private readonly evolution: Evolution;
-  private readonly fileName: string;
   private readonly renames: ReadonlyMap<string, string>;
   private readonly unusedRenames: Set<string>;
 
   /** `hasValues` tells whether any row of the table has a value for the field. */
   constructor(
-    evolution: Evolution,
-    fileName: string,
+    private readonly evolution: Evolution,
+    private readonly fileName: string,
     renames: ReadonlyMap<string, string>,
     hasValues: (fieldId: number) => boolean,
   ) {
     const listed = evolution.target.table?.metadata.properties[UNTYPED_PROPERTY]?.split(",").map(Number) ?? [];
     this.untyped = new Set(evolution.fields.map(({ id }) => id).filter((id) => listed.includes(id) && !hasValues(id)));
-    this.evolution = evolution;
-    this.fileName = fileName;
     this.renames = new Map([...renames].map(([old, name]) => [foldName(old), name]));
     this.unusedRenames = new Set();
     for (const [old, name] of renames) {

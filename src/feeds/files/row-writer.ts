@@ -6,15 +6,16 @@ import type { Destination } from "./feed-file.js";
 
 /** Writes a file's columns as the table's: converted, stamped, and with the default, or NULL, for those that it lacks. */
 export class RowWriter {
-  private readonly destination: Destination;
   private readonly writer: DataFileWriter;
   /** Most batches of a file are equally long, and share these. */
   private stamped: Column[] = [];
 
-  constructor(storage: Storage, destination: Destination) {
+  constructor(
+    storage: Storage,
+    private readonly destination: Destination,
+  ) {
     const { folder, spec } = destination;
     const fields = destination.fields.map((field) => ({ ...field, "initial-default": field["write-default"] }));
-    this.destination = destination;
     this.writer = new DataFileWriter(storage, { folder, fields, spec });
   }
 

@@ -25,13 +25,12 @@ export interface QueryCondition extends Health {
 /** Keeps one table equal to a query's result. It only ever reads its source. */
 export class QueryMirror {
   readonly runner: QueryRunner;
-  private readonly config: QueryConfig;
-  private readonly context: QueryContext;
   private readonly state: QueryState;
 
-  constructor(config: QueryConfig, context: QueryContext) {
-    this.config = config;
-    this.context = context;
+  constructor(
+    private readonly config: QueryConfig,
+    private readonly context: QueryContext,
+  ) {
     this.state = new QueryState(context.catalog, config.name);
     this.runner = new QueryRunner(config, context);
   }

@@ -18,13 +18,12 @@ const CATCH_UP_ATTEMPTS = 4;
 
 /** Takes turns with other processes at being the one that refreshes a query mirror. */
 export class QueryRunner {
-  private readonly config: QueryConfig;
-  private readonly context: QueryContext;
   private readonly state: QueryState;
 
-  constructor(config: QueryConfig, context: QueryContext) {
-    this.config = config;
-    this.context = context;
+  constructor(
+    private readonly config: QueryConfig,
+    private readonly context: QueryContext,
+  ) {
     this.state = new QueryState(context.catalog, config.name);
   }
 

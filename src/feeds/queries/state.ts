@@ -62,10 +62,11 @@ const ASK = new StateKind<Ask>(1, object({ resync: boolean }));
 /** One query mirror's rows in the catalog. */
 export class QueryState {
   readonly leaseName: string;
-  private readonly catalog: Catalog;
 
-  constructor(catalog: Catalog, mirror: string) {
-    this.catalog = catalog;
+  constructor(
+    private readonly catalog: Catalog,
+    mirror: string,
+  ) {
     this.leaseName = `mirror/${encodeURIComponent(mirror)}`;
   }
 

@@ -50,18 +50,17 @@ export function fedTableOf(table: StoredTable): FedTable {
 
 /** A table's columns on their way to holding rows that know their columns only by name. It ends as one `TableChange`. */
 export class Evolution {
-  readonly target: FedTable;
   fields: Field[];
   identifiers: readonly number[];
   readonly successors: Successor[] = [];
-  private readonly catalog: Catalog;
   private lastId: number;
 
-  constructor(catalog: Catalog, target: FedTable) {
+  constructor(
+    private readonly catalog: Catalog,
+    readonly target: FedTable,
+  ) {
     const metadata = target.table?.metadata;
     const schema = metadata && currentSchema(metadata);
-    this.catalog = catalog;
-    this.target = target;
     this.fields = [...(schema?.fields ?? [])];
     this.identifiers = schema?.["identifier-field-ids"] ?? [];
     this.lastId = metadata?.["last-column-id"] ?? 0;

@@ -18,11 +18,12 @@ export async function slotsByMirror(catalog: Catalog): Promise<Map<string, strin
 
 /** What others who write to a mirror's tables must know of it. Each method reads the catalog afresh. */
 export class MirrorActivity {
-  private readonly catalog: Catalog;
   private readonly state: MirrorState;
 
-  constructor(catalog: Catalog, mirror: string) {
-    this.catalog = catalog;
+  constructor(
+    private readonly catalog: Catalog,
+    mirror: string,
+  ) {
     this.state = new MirrorState(catalog, mirror);
   }
 

@@ -37,14 +37,12 @@ export async function nudge(config: MirrorConfig, state: MirrorState, signal: Ab
 class CatchUp {
   /** The tables that were behind when the marker was reached, and have been ever since. */
   behind: Progress["behind"] | undefined;
-  private readonly config: MirrorConfig;
-  private readonly state: MirrorState;
   private marker: Lsn | undefined;
 
-  constructor(config: MirrorConfig, state: MirrorState) {
-    this.config = config;
-    this.state = state;
-  }
+  constructor(
+    private readonly config: MirrorConfig,
+    private readonly state: MirrorState,
+  ) {}
 
   async isDone(signal: AbortSignal): Promise<boolean> {
     if (await this.state.read("paused")) throw new Paused(this.config.name);

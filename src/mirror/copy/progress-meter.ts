@@ -3,14 +3,11 @@ import type { StartedCopy } from "./copy-plan.js";
 
 /** Estimates how far a copy is. Finished ranges tell how many rows the others have; before that, statistics do. */
 export class ProgressMeter {
-  private readonly copy: StartedCopy;
   private readonly startedAtMs = Date.now();
   /** By range, in this attempt. */
   private readonly rows = new Map<number, number>();
 
-  constructor(copy: StartedCopy) {
-    this.copy = copy;
-  }
+  constructor(private readonly copy: StartedCopy) {}
 
   add(range: number, rows: number): void {
     this.rows.set(range, this.rowsOf(range) + rows);

@@ -40,15 +40,12 @@ export function filesOf(pieces: readonly Pick<SpoolPiece, "entries">[]): Set<str
 /** The changes of tables that are being refreshed. They commit with the position, so the slot need not keep them. */
 export class Spools {
   private readonly pieces = new Map<number, SpoolPiece[]>();
-  private readonly state: MirrorState;
-  private readonly storage: Storage;
-  private readonly folder: string;
 
-  constructor(state: MirrorState, storage: Storage, folder: string) {
-    this.state = state;
-    this.storage = storage;
-    this.folder = folder;
-  }
+  constructor(
+    private readonly state: MirrorState,
+    private readonly storage: Storage,
+    private readonly folder: string,
+  ) {}
 
   /** Also removes the files of commits that never happened. */
   async load(): Promise<void> {

@@ -108,10 +108,11 @@ function kindAt<K extends Key | Prefix>(key: K): StateKind<ValueAt<K>> {
 /** A mirror's rows in the catalog's state. docs/stored-formats.md lists the keys. */
 export class MirrorState {
   readonly leaseName: string;
-  private readonly store: StateStore;
 
-  constructor(store: StateStore, mirror: string) {
-    this.store = store;
+  constructor(
+    private readonly store: StateStore,
+    mirror: string,
+  ) {
     this.leaseName = `mirror/${encodeURIComponent(mirror)}`;
   }
 

@@ -21,8 +21,6 @@ type StreamNeeds = Pick<Runtime, "config" | "slot" | "source" | "signal" | "fail
 
 /** Keeps the replication stream flowing into the receiver, and tells Postgres what has been stored. */
 export class ChangeStream {
-  private readonly needs: StreamNeeds;
-  private readonly receiver: Receiver;
   private readonly isSqlAscii: boolean;
   private stream: ReplicationStream | undefined;
   private turn: Promise<void> = Promise.resolve();
@@ -32,9 +30,11 @@ export class ChangeStream {
   private unconfirmed: Lsn | undefined;
   private advanceAtMs = 0;
 
-  constructor(needs: StreamNeeds, receiver: Receiver, encoding: string) {
-    this.needs = needs;
-    this.receiver = receiver;
+  constructor(
+    private readonly needs: StreamNeeds,
+    private readonly receiver: Receiver,
+    encoding: string,
+  ) {
     this.isSqlAscii = encoding === "SQL_ASCII";
   }
 

@@ -37,17 +37,14 @@ export interface Vitals {
 export class HealthReporter {
   /** As last seen. */
   slotBytes: number | null = null;
-  private readonly runtime: Runtime;
-  private readonly vitals: Vitals;
-  private readonly mirrorLog: MirrorLog;
   private saved: { readonly gist: unknown; readonly atMs: number } | undefined;
   private lastPosition: Lsn | undefined;
 
-  constructor(runtime: Runtime, vitals: Vitals, mirrorLog: MirrorLog) {
-    this.runtime = runtime;
-    this.vitals = vitals;
-    this.mirrorLog = mirrorLog;
-  }
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly vitals: Vitals,
+    private readonly mirrorLog: MirrorLog,
+  ) {}
 
   async run(): Promise<void> {
     const { state, signal, config, records } = this.runtime;

@@ -11,12 +11,9 @@ import type { TableRecord } from "../state/records.js";
 
 /** Tells the log what a mirror has done. A warning is given once, however its figures grow. */
 export class MirrorLog {
-  private readonly log: Log;
   private readonly warned = new Set<string>();
 
-  constructor(log: Log) {
-    this.log = log;
-  }
+  constructor(private readonly log: Log) {}
 
   warn(warning: string, table?: string): void {
     const gist = warning.replace(/ [\d,]+ (infinite )?values? /g, " ");

@@ -28,16 +28,12 @@ const IDLE_SHARE = 0.003;
 export class Reconciler {
   /** Taken, and to be judged by the first commit at or past the marker. */
   pending: { readonly reconciliation: Reconciliation; readonly marker: Lsn } | undefined;
-  source: SourceRecord;
-  private readonly runtime: Runtime;
-  private readonly onLook: (reconciliation: Reconciliation) => void;
   /** The last transaction that announced something of a table, until a reconciliation has seen it. */
   private readonly announced = new Map<number, number>();
   /** The transactions of the migrations that no reconciliation has seen. */
   private migrations: number[] = [];
   /** That of the last reconciliation. While it stays, no table has left the publication, and no trigger has been off. */
   private captureStamp: string | undefined;
-  private readonly clock: FreshnessClock;
   private running: Promise<void> | undefined;
   private demanded = true;
   private wanted = false;
@@ -47,16 +43,11 @@ export class Reconciler {
   private calmSnapshot: SourceSnapshot | undefined;
 
   constructor(
-    runtime: Runtime,
-    source: SourceRecord,
-    clock: FreshnessClock,
-    onLook: (reconciliation: Reconciliation) => void,
-  ) {
-    this.runtime = runtime;
-    this.source = source;
-    this.clock = clock;
-    this.onLook = onLook;
-  }
+    private readonly runtime: Runtime,
+    public source: SourceRecord,
+    private readonly clock: FreshnessClock,
+    private readonly onLook: (reconciliation: Reconciliation) => void,
+  ) {}
 
   get isBusy(): boolean {
     return this.demanded || this.running !== undefined || this.pending !== undefined;

@@ -21,7 +21,6 @@ export class FieldScanner {
   /** Of the field that `next` read. */
   start = 0;
   end = 0;
-  private readonly bytes: Buffer;
   private readonly view: DataView;
   private readonly lastWord: number;
   private readonly delimiter: number;
@@ -29,8 +28,10 @@ export class FieldScanner {
   private readonly padding: number;
 
   /** The bytes end with a line break. */
-  constructor(bytes: Buffer, { delimiter, quotes, keepSpaces }: Dialect) {
-    this.bytes = bytes;
+  constructor(
+    private readonly bytes: Buffer,
+    { delimiter, quotes, keepSpaces }: Dialect,
+  ) {
     this.view = viewOf(bytes);
     this.lastWord = bytes.length - 4;
     this.delimiter = delimiter;

@@ -43,15 +43,14 @@ function appendValues(out: ColumnBuilder, { bytes, rowCount }: Cells, spans: Int
 /** Gathers cells into the columns of a plan. */
 export class CellDecoder {
   rowCount = 0;
-  private readonly plan: readonly ColumnPlan[];
-  private readonly targets: readonly Field[];
   private readonly readers: readonly (Reader | undefined)[];
   private readonly places: ReadonlyMap<string, number>;
   private builders: ColumnBuilder[];
 
-  constructor(plan: readonly ColumnPlan[], targets: readonly Field[]) {
-    this.plan = plan;
-    this.targets = targets;
+  constructor(
+    private readonly plan: readonly ColumnPlan[],
+    private readonly targets: readonly Field[],
+  ) {
     this.readers = plan.map(({ reading }) =>
       !reading ? () => false : reading.type === "string" ? undefined : readerOf(reading),
     );

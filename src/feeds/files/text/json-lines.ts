@@ -31,7 +31,6 @@ class LineScanner {
   at = 0;
   line = 1;
   readonly columns: CellColumn[] = [];
-  private readonly bytes: Buffer;
   private readonly byName = new Map<string, number>();
   /** The keys of the line before, which most lines repeat. */
   private readonly lastKeys: { readonly bytes: Uint8Array; readonly column: number }[] = [];
@@ -40,9 +39,7 @@ class LineScanner {
   private end = 0;
 
   /** The bytes end with a line break. */
-  constructor(bytes: Buffer) {
-    this.bytes = bytes;
-  }
+  constructor(private readonly bytes: Buffer) {}
 
   /** False for a line without an object. */
   readLine(row: number): boolean {
