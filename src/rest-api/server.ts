@@ -10,7 +10,7 @@ import { StorageAccess } from "./iceberg/storage-access.js";
 import { createMetrics } from "./monitoring/metrics.js";
 import { catalogProbe, probeRoutes } from "./monitoring/probes.js";
 import { type LakeStatus, SharedStatus, UNKNOWN_STATUS } from "./monitoring/status.js";
-import { ReaderLog } from "./readers/reader-log.js";
+import { ReaderLog } from "./reader-log.js";
 import { type SubscriptionServices, subscriptionRoutes } from "./subscriptions.js";
 
 export type { RunningServer };

@@ -1,22 +1,40 @@
 import { mapConcurrently } from "../base/index.js";
 import {
+  type DataFile,
   encodeManifestList,
+  type FieldMetrics,
+  leafTypes,
   type Manifest,
+  metricsModes,
   newSnapshotId,
   type Operation,
   type Properties,
   type Schema,
   type Snapshot,
 } from "../format/index.js";
+import { shortenBounds } from "../parquet/index.js";
 import { liveEntries, manifestCacheKey, manifestMemoryBytes } from "../reader/index.js";
 import { mergeDeletes, touchedFiles, writeDeletes } from "./delete-changes.js";
 import type { EditState } from "./edit-state.js";
 import { ManifestPlanner, numberRows } from "./manifest-changes.js";
-import { withAllowedMetrics } from "./metrics-modes.js";
 import { type LiveFile, liveFile, rememberState } from "./snapshot-state.js";
 import { operationOf, summarize } from "./summary.js";
 
 const WRITES_AT_ONCE = 8;
+
+/** The files with no more in their metrics than the table's `write.metadata.metrics.*` allow. */
+function withAllowedMetrics(files: DataFile[], properties: Properties, schema: Schema): DataFile[] {
+  const modes = metricsModes(properties, schema);
+  if (!modes) return files;
+  const types = leafTypes(schema);
+  const allowed = (metrics: FieldMetrics): FieldMetrics[] => {
+    const [mode, type] = [modes.get(metrics.fieldId), types.get(metrics.fieldId)];
+    if (mode === "none") return [];
+    if (typeof mode === "number" && type) return [{ ...metrics, ...shortenBounds(type, metrics, mode) }];
+    return [{ ...metrics, lower: undefined, upper: undefined }];
+  };
+  return files.map((file) => ({ ...file, metrics: file.metrics.flatMap(allowed) }));
+}
 
 export interface FinishOptions {
   /** The schema that the snapshot will have, with its ID. */

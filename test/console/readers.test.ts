@@ -1,8 +1,7 @@
 import { expect, test } from "vitest";
 import { silentLog } from "../../src/base/index.js";
 import type { Call } from "../../src/rest-api/http/route.js";
-import { ReaderLog } from "../../src/rest-api/readers/reader-log.js";
-import { mergeReaders } from "../../src/rest-api/readers/stored-readers.js";
+import { mergeReaders, ReaderLog } from "../../src/rest-api/reader-log.js";
 import { createTable, serve } from "../rest-api/served.js";
 
 const callBy = (client: string) =>

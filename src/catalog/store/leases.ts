@@ -1,12 +1,37 @@
+import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { LakeError, type Log, messageOf } from "../../base/index.js";
 import type { Lease, LeaseHolder } from "../model/commit.js";
 import type { Database, Sql } from "./database.js";
-import { hasEnded, pidSpace } from "./processes.js";
 import type { LeaseRow } from "./rows.js";
 
 const LIFETIME_MS = 10_000;
 const RENEW_EVERY_MS = 2000;
+
+function unlessAbsent(read: () => string): string {
+  try {
+    return read().trim();
+  } catch {
+    return "";
+  }
+}
+
+/** Two containers, or two machines of one name, differ in their pid namespace or their boot. */
+function pidSpace(): string {
+  const boot = unlessAbsent(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8"));
+  return [hostname(), boot, unlessAbsent(() => readlinkSync("/proc/self/ns/pid"))].join(" ").trim();
+}
+
+/** A killed process that its parent has not yet reaped still answers to its pid. */
+function hasEnded(pid: number): boolean {
+  try {
+    process.kill(pid, 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === "ESRCH";
+  }
+  const stat = unlessAbsent(() => readFileSync(`/proc/${pid}/stat`, "utf8"));
+  return stat[stat.lastIndexOf(")") + 2] === "Z";
+}
 
 interface OwnLease {
   readonly lease: Lease;

@@ -3,7 +3,7 @@ import { may } from "../access/caller.js";
 import { asksForCredentials, ROLES } from "../config.js";
 import { ok, type Route, type RouteContext } from "../http/route.js";
 import type { SharedStatus } from "../monitoring/status.js";
-import type { ReaderLog } from "../readers/reader-log.js";
+import type { ReaderLog } from "../reader-log.js";
 import { mirrorRoutes } from "./mirrors.js";
 import { pageRoutes } from "./page.js";
 import type { ConsoleServices } from "./services.js";

@@ -2,7 +2,7 @@ import { type Catalog, MissingError, type StoredTable } from "../../catalog/inde
 import type { Listing, Named } from "../../console/index.js";
 import { demand, may } from "../access/caller.js";
 import { type Call, ok, type Route } from "../http/route.js";
-import type { ReaderLog } from "../readers/reader-log.js";
+import type { ReaderLog } from "../reader-log.js";
 import { describeTable } from "./table-info.js";
 
 const PATH = "/lake/v1/tables";

@@ -1,6 +1,6 @@
 import { IDEMPOTENCY_LIFETIME_MS } from "../../catalog/index.js";
 import { ok, type Route, type RouteContext } from "../http/route.js";
-import type { ReaderLog } from "../readers/reader-log.js";
+import type { ReaderLog } from "../reader-log.js";
 import { commitRoutes } from "./commits.js";
 import { idempotent } from "./idempotency.js";
 import { namespaceChanges, namespaceReads } from "./namespaces.js";

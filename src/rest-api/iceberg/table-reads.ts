@@ -1,15 +1,37 @@
+import { setImmediate } from "node:timers/promises";
+import type { Catalog, ServedTable, TableName } from "../../catalog/index.js";
 import { displayName } from "../../catalog/index.js";
 import { shape } from "../../format/index.js";
 import { NO_CONTENT, ok, queryText, type Route, type RouteContext } from "../http/route.js";
-import type { ReaderLog } from "../readers/reader-log.js";
+import type { ReaderLog } from "../reader-log.js";
 import { listing } from "./paging.js";
 import { nameIn, TABLE, TABLES } from "./paths.js";
 import { bodyOf, reportMetrics } from "./requests.js";
-import { sharedLoads } from "./shared-loads.js";
 import type { StorageAccess } from "./storage-access.js";
 import { tableAnswer } from "./table-answer.js";
 
 const MAX_REPORT_BYTES = 1024 * 1024;
+
+/**
+ * Requests for one table that arrive in the same turn of the event loop share one look at the catalog. That look starts
+ * after the last of them has arrived, so none can get a state older than itself.
+ */
+function sharedLoads(catalog: Catalog): (name: TableName) => Promise<ServedTable> {
+  const waiting = new Map<string, Promise<ServedTable>>();
+  return (name) => {
+    const key = JSON.stringify(name);
+    let load = waiting.get(key);
+    if (!load) {
+      load = setImmediate().then(() => {
+        waiting.delete(key);
+        return catalog.loadTable(name);
+      });
+      waiting.set(key, load);
+    }
+    return load;
+  };
+}
+
 const readSnapshots = shape.oneOf("all", "refs");
 
 export function tableReads({ catalog, log }: RouteContext, access: StorageAccess, readers: ReaderLog): Route[] {
