@@ -1,6 +1,5 @@
 import type { TaskControl } from "../../base/index.js";
 import type { PartitionSpec } from "../../format/index.js";
-import { asOptional } from "../../format/index.js";
 import { type Cells, type ConnectionPool, type Leaf, type RowChoice, readFrozen } from "../../postgres/index.js";
 import type { Storage } from "../../storage/index.js";
 import { EMPTY_REPORT, mergeReports, ValueLog, type ValueReport } from "../../system-tables/index.js";
@@ -8,7 +7,7 @@ import { type DataFile, DataFileWriter } from "../../writer/index.js";
 import type { Entry } from "../apply/change-log.js";
 import { type SnapshotSpan, touchedKeys } from "../apply/touched-keys.js";
 import { type ColumnExtent, mergeExtents, misfitsIn } from "../model/extents.js";
-import type { MirroredColumn } from "../options/layout.js";
+import { asOptional, type MirroredColumn } from "../options/layout.js";
 import { sourceRows } from "./source-rows.js";
 
 /** One leaf of a frozen table, and where its rows go. */
