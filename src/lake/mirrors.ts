@@ -15,10 +15,12 @@ function mirrorConfig(lake: LakeConfig, name: string, settings: MirrorSettings):
     name,
     source: settings.source,
     commitIntervalMs: settings.commit_interval,
-    tables: settings.tables.map(({ from, partition_by, ...options }, index) => ({
+    tables: settings.tables.map(({ from, partition_by, compute, old_columns, ...options }, index) => ({
       ...splitEntry(from),
       ...options,
       partitionBy: partition_by,
+      ...(compute.size > 0 && { compute: [...compute] }),
+      ...(old_columns.size > 0 && { oldColumns: [...old_columns] }),
       place: lake.placeOf(["mirrors", name, "tables", index]),
     })),
     keyless: settings.keyless,

@@ -20,6 +20,8 @@ export interface CopiedColumn {
   readonly type: Type;
   /** The user chose the type, which allows a value to be rounded or rejected. */
   readonly fixed?: boolean | undefined;
+  /** It is no column of the source, so the status counts nothing of it. */
+  readonly isComputed?: boolean;
 }
 
 export interface CopiedRows {

@@ -1,29 +1,27 @@
 import type { Connection } from "./connection.js";
-import type { RowFilter } from "./row-filter.js";
+import { type Expression, type ExpressionColumn, overNames } from "./expressions.js";
 import type { SourceName } from "./shape.js";
 import { quoteName, quoteText, sqlFile } from "./sql-file.js";
 
 /** The rows that a partition takes, whether by range, list or hash, as a filter that Postgres can evaluate. */
 export interface PartitionRange extends SourceName {
-  readonly filter: RowFilter;
+  readonly filter: Expression;
 }
 
 /** The least and the greatest value of a column among some rows, as Postgres prints them. */
 export interface ColumnBounds {
-  readonly column: RowFilter["columns"][number];
+  readonly column: ExpressionColumn;
   readonly lower: string;
   readonly upper: string;
 }
 
 /** As the source has it now. Undefined for a default partition, and for one that has left its table. */
 export async function partitionRange(db: Connection, table: number, leaf: number): Promise<PartitionRange | undefined> {
-  type Row = SourceName & { condition: string; columns: RowFilter["columns"] | null };
+  type Row = SourceName & { condition: string; columns: ExpressionColumn[] | null };
   const [row] = await db.query<Row>(sqlFile("partition-range"), [leaf, table]);
   if (!row?.columns) return undefined;
   const { schema, name, condition, columns } = row;
-  const list = columns.map((column) => `c${column.attnum} AS ${quoteName(column.name)}`);
-  const expression = `(SELECT ${condition} FROM (SELECT ${list.join(", ")}) partition_key)`;
-  return { schema, name, filter: { text: condition, expression, columns } };
+  return { schema, name, filter: overNames(condition, columns) };
 }
 
 /** False if Postgres's planner can prove that no row within the bounds is in the range. It reads none. */

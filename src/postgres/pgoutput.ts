@@ -125,6 +125,8 @@ export class RowChangeReader {
   readonly newCells: Int32Array;
   hasOld = false;
   hasNew = false;
+  /** Where the old row ends and the new one begins. */
+  between = 0;
   /** An update or a delete. */
   removes = false;
   private readonly bytes: Buffer;
@@ -145,6 +147,7 @@ export class RowChangeReader {
     this.removes = kind !== INSERT;
     this.hasOld = bytes[at] === OLD_KEY || bytes[at] === OLD_ROW;
     if (this.hasOld) at = this.readCells(at + 1, end, oldCells);
+    this.between = at;
     this.hasNew = at < end && bytes[at] === NEW_ROW;
     if (this.hasNew) at = this.readCells(at + 1, end, newCells);
     const whole = kind === DELETE ? this.hasOld && !this.hasNew : this.hasNew && (kind === UPDATE || !this.hasOld);
@@ -198,9 +201,18 @@ export function rowMessage(
     if (!values) continue;
     at = message.writeUInt16BE(values.length, message.writeUInt8(tag!, at));
     for (const value of values) {
-      if (typeof value === "number") at = message.writeUInt8(value === NULL_CELL ? NULL_VALUE! : UNCHANGED_VALUE!, at);
-      else at = message.writeUInt32BE(value.length, message.writeUInt8(TEXT_VALUE!, at)) + value.copy(message, at + 5);
+      at =
+        typeof value === "number"
+          ? writeCell(message, at, message, 0, value)
+          : writeCell(message, at, value, 0, value.length);
     }
   }
   return message;
+}
+
+/** Writes one value of a row as Postgres would, given its place in `bytes`. Returns where it ends. */
+export function writeCell(message: Buffer, at: number, bytes: Buffer, start: number, length: number): number {
+  if (length < 0) return message.writeUInt8(length === NULL_CELL ? NULL_VALUE! : UNCHANGED_VALUE!, at);
+  message[at] = TEXT_VALUE!;
+  return message.writeUInt32BE(length, at + 1) + bytes.copy(message, at + 5, start, start + length);
 }

@@ -82,7 +82,7 @@ export function publish(
   db: Connection,
   name: string,
   oid: number,
-  wantsWholeRows: boolean,
+  wantsWholeRows: (shape: Shape) => boolean,
   signal: AbortSignal,
 ): Promise<Shape | undefined> {
   const describe = async (): Promise<Shape | undefined> => (await describeTables(db, [oid])).get(oid);
@@ -90,7 +90,7 @@ export function publish(
     const before = await describe();
     if (!before || before.kind === "partition") return undefined;
     // The function in the source knows this too, unless an administrator installed it for an older Lake.
-    const wholeRows = wantsWholeRows && (await tablesUnfitForFull(db, leavesOf(before))).length === 0;
+    const wholeRows = wantsWholeRows(before) && (await tablesUnfitForFull(db, leavesOf(before))).length === 0;
     const [member, table] = [before.memberships?.[name], `TABLE ONLY ${quoteName(before.schema, before.name)}`];
     const isNarrowed = await db.value<boolean>(
       `SELECT EXISTS (SELECT FROM pg_publication_rel member WHERE oid = $1 AND jsonb_strip_nulls(to_jsonb(member)) ?| '{prqual,prattrs}')`,

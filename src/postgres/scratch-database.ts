@@ -111,7 +111,7 @@ export class ScratchDatabase {
       const isDone = found?.memberships?.[PUBLICATION] && !wholeRows;
       const result = isDone
         ? found
-        : await publish(db, PUBLICATION, shape.oid, wholeRows, signal).catch((error: unknown) =>
+        : await publish(db, PUBLICATION, shape.oid, () => wholeRows, signal).catch((error: unknown) =>
             isLakeError(error, "failed") ? problemOf(error) : Promise.reject(error),
           );
       if (result) published.set(shape.oid, result);

@@ -19,6 +19,8 @@ export interface SourceColumn {
   readonly notNull: boolean;
   /** False for a generated column that this Postgres does not stream. */
   readonly streamed: boolean;
+  /** For a generated column: the attnums that it is computed from, and a stamp that changes with its expression. */
+  readonly generated?: { readonly from: readonly number[]; readonly stamp: string };
   readonly default?: string;
   readonly comment?: string;
 }
@@ -70,4 +72,14 @@ export function sourceName(table: SourceName): string {
   return [table.schema, table.name]
     .map((part) => (/[."*]/.test(part) ? `"${part.replaceAll('"', '""')}"` : part))
     .join(".");
+}
+
+/** A trigger that an administrator installed for an earlier release does not tell how columns are generated. */
+export function withGenerations(shape: Shape, known: Shape): Shape {
+  const columns = shape.columns.map((column) => {
+    const isUntold = !column.streamed && !column.generated;
+    const generated = isUntold && known.columns.find(({ attnum }) => attnum === column.attnum)?.generated;
+    return generated ? { ...column, generated } : column;
+  });
+  return { ...shape, columns };
 }

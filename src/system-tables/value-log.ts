@@ -75,7 +75,7 @@ export class ValueLog {
     key: readonly number[] = [],
   ): Promise<void> {
     for (const [at, { rounded, clamped, rejects }] of decoded.entries()) {
-      if (rounded + clamped + rejects.length === 0) continue;
+      if (rounded + clamped + rejects.length === 0 || columns[at]!.isComputed) continue;
       const column = columns[at]!.source.name;
       this.tallies = sumTallies([...this.tallies, { column, rounded, clamped, rejected: rejects.length }]);
     }
@@ -107,6 +107,13 @@ export class ValueLog {
       });
       await this.writer.write(systemRows(REJECTS, rows));
     }
+  }
+
+  /** Rows on which a `where:` failed. They are held back, so their rejects tell neither key nor value. */
+  async recordUnjudged(states: readonly string[]): Promise<void> {
+    const now = microsOf(Date.now());
+    const rows = states.map((state) => [this.table, null, null, null, `its where: failed with SQLSTATE ${state}`, now]);
+    if (rows.length > 0) await this.writer.write(systemRows(REJECTS, rows));
   }
 
   async close(): Promise<ValueReport> {

@@ -156,25 +156,24 @@ const COLUMNS: Record<string, DdlCase> = {
     setup: GENERATED,
     sql: ["INSERT INTO t VALUES (3, 3)", "ALTER TABLE t ALTER g DROP EXPRESSION", "UPDATE t SET g = 0 WHERE id = 1"],
     changes: ["change_generated g"],
-    copy: "always",
+    copy: "unwatched",
   },
   "a generated column with a new expression": {
     setup: GENERATED,
     sql: "ALTER TABLE t ALTER g SET EXPRESSION AS (a * 3)",
     changes: ["rewrite_rows"],
     copy: "always",
-    since: 18,
+    since: 17,
   },
   "a new stored generated column": {
     sql: "ALTER TABLE t ADD g int GENERATED ALWAYS AS (a + 1) STORED; UPDATE t SET a = 0 WHERE id = 1",
     changes: ["add_column g"],
     copy: "always",
-    since: 18,
   },
   "a new virtual column": {
     sql: "ALTER TABLE t ADD g int GENERATED ALWAYS AS (a + 1) VIRTUAL; UPDATE t SET a = 0 WHERE id = 1",
     changes: ["add_column g"],
-    copy: "never",
+    copy: "always",
     since: 18,
   },
   "columns dropped by CASCADE": {

@@ -11,7 +11,7 @@ afterAll(() => server.stop());
 const cases = Object.entries(DDL_CASES)
   .map(([name, rest], at) => ({ name, schema: `s${at}`, ...rest }))
   .filter(({ since = 0 }) => since <= server.major)
-  // From 18 on, a stored generated column is mirrored from the start.
+  // From 18 on, a stored generated column is streamed from the start.
   .map((each) =>
     server.major >= 18 && each.changes[0] === "change_generated g"
       ? { ...each, changes: [], copy: "never" as const }

@@ -206,9 +206,13 @@ test("a new table that its pattern's options do not suit stops alone, and a patt
 });
 
 test("a copy that fails late is not read again at each look, but when asked", async () => {
-  const mirror = await mirrorOf(server, "CREATE TABLE t AS SELECT generate_series(200000, 0, -1) AS n", {
-    mirror: { tables: [{ from: "t", where: "1 / n >= 0" }] },
-  });
+  const mirror = await mirrorOf(
+    server,
+    "CREATE TABLE t AS SELECT n, CASE n WHEN 0 THEN convert_from('\\xff', 'SQL_ASCII') END AS s FROM generate_series(200000, 0, -1) n",
+    {
+      database: "TEMPLATE template0 ENCODING 'SQL_ASCII'",
+    },
+  );
   expect(await mirror.sync().catch(explain)).toContain("tried again hourly");
   await mirror.db.ownerSql("DELETE FROM t WHERE n <> 1");
   expect(await mirror.sync().catch(explain)).toContain("tried again hourly");

@@ -69,7 +69,6 @@ export interface SourceTable {
   readonly schema: string;
   readonly name: string;
   readonly partitioned: boolean;
-  /** Those that Postgres streams. */
   readonly columns: { name: string; notNull: boolean; comment: string | null }[];
 }
 
@@ -78,8 +77,7 @@ export async function sourceTables(client: pg.Client): Promise<SourceTable[]> {
     SELECT nspname AS schema, relname AS name, relkind = 'p' AS partitioned, (
       SELECT json_agg(json_build_object(
         'name', attname, 'notNull', attnotnull, 'comment', col_description(c.oid, attnum)) ORDER BY attnum)
-      FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
-        AND (attgenerated = '' OR attgenerated = 's' AND current_setting('server_version_num')::int >= 180000)) AS columns
+      FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) AS columns
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND NOT relispartition AND nspname !~ '^(pg_|information_schema$)'
     ORDER BY 1, 2`);

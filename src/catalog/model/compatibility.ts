@@ -1,6 +1,6 @@
 import { LakeError } from "../../base/index.js";
 import { type Field, type Properties, typeName } from "../../format/index.js";
-import { describeChange, type SchemaChange, widens } from "./schema-changes.js";
+import { describeChange, type SchemaChange, type Successor, widens } from "./schema-changes.js";
 
 export const COMPATIBILITIES = ["backward", "forward", "full", "none"] as const;
 export const BREAKING_POLICIES = ["warn", "block"] as const;
@@ -71,6 +71,8 @@ interface Previous {
   readonly table: string;
   /** The version that the changes start from. */
   readonly version: number;
+  /** Those that are cast back leave it their old types. */
+  readonly successors?: readonly Successor[];
   /** The fields that it has lost by now. By default, those that the changes drop. */
   readonly dropped?: readonly { readonly path: readonly string[]; readonly field: Field }[];
 }
@@ -96,8 +98,9 @@ export function judgeChanges(
     const breaks = BREAKS_UNDER[seen.kind].includes(compatibility);
     if (!breaks && change.kind !== "drop") return { change, breaks };
     const whom = whomItBreaks(seen);
-    // Versions keep names and order. Types and NULLs follow the table.
-    const protectedBy = change.kind === "retype" || change.kind === "set-required" ? undefined : previous.version;
+    const isCastBack = previous.successors?.some(({ to, castsBack }) => to === change.field.id && castsBack);
+    const followsTable = change.kind === "set-required" || (change.kind === "retype" && !isCastBack);
+    const protectedBy = followsTable ? undefined : previous.version;
     const advice = protectedBy
       ? `They can read ${previous.table}_v${protectedBy} instead.`
       : "No version protects them.";

@@ -4,6 +4,8 @@ import { childFields, type Field, promotes, type StructType, type Type, typeName
 export interface Successor {
   readonly from: number;
   readonly to: number;
+  /** The writer goes on filling `from` too, so that the versions so far can keep it. */
+  readonly castsBack?: boolean;
 }
 
 interface Changed {

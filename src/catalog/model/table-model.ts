@@ -17,6 +17,8 @@ export interface VersionColumn {
   readonly name: string;
   /** For a column with structs inside: their members' names and order in this version. */
   readonly shape?: Type;
+  /** Where the source has changed its type since: the field that has the old one. */
+  readonly field?: Field;
 }
 
 export interface SchemaVersion {

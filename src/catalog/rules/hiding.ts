@@ -117,9 +117,11 @@ function modelWith(model: TableModel, standIns: StandIns, renumbered: (schema: S
     }),
     versions: model.versions.map((version) => ({
       ...version,
-      columns: version.columns.map((column) =>
-        column.shape && isHiddenColumn(column.id) ? { ...column, shape: standIns.type(column.shape) } : column,
-      ),
+      columns: version.columns.map((column) => ({
+        ...column,
+        ...(column.shape && isHiddenColumn(column.id) && { shape: standIns.type(column.shape) }),
+        ...(column.field && { field: standIns.field(column.field) }),
+      })),
     })),
     branches: model.branches.map((each) => ({ ...each, schema: renumbered(each.schema), base: renumbered(each.base) })),
     ...(hold?.frozen && { hold: { ...hold, frozen: standIns.schema(hold.frozen) } }),

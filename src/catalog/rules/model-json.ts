@@ -6,7 +6,7 @@ const { boolean, int32, int64, integer, listOf, mismatch, natural, object, text 
 
 const FORMAT = 1;
 
-const namedColumn = object({ id: natural, name: text }, { shape: readType });
+const namedColumn = object({ id: natural, name: text }, { shape: readType, field: readField });
 
 const extent = object({
   attnum: int32,
@@ -65,7 +65,7 @@ export function stringifyModel(model: TableModel): string {
   };
   const branches = model.branches.map((each) => ({ ...each, schema: pooled(each.schema), base: pooled(each.base) }));
   const brief = (column: VersionColumn): VersionColumn | number =>
-    !column.shape && model.columns[column.id - 1]!.field.name === column.name ? column.id : column;
+    !column.shape && !column.field && model.columns[column.id - 1]!.field.name === column.name ? column.id : column;
   return stringifyJson({
     format: FORMAT,
     columns: model.columns.map(({ field, formerFieldIds, fullType }) => ({

@@ -1,11 +1,11 @@
-import { currentSchema, fieldsById, type Schema } from "../../format/index.js";
+import { currentSchema, fieldsById, type Schema, typeName } from "../../format/index.js";
 import { judgeChanges, type Policy, type Verdict } from "../model/compatibility.js";
 import { type Successor, schemaChanges } from "../model/schema-changes.js";
 import { HOLD_TAG, type TableModel, type TableState } from "../model/table-model.js";
 import { refUpdates, releaseHold } from "./actions.js";
 import { updated } from "./branches.js";
 import { isBlank, isMasking } from "./hiding.js";
-import { evolveModel, latestVersion, versionSchema } from "./versions.js";
+import { evolveModel, latestVersion, successorsOf, versionSchema } from "./versions.js";
 
 export interface SourceChanges {
   /** One for each source transaction that changed the schema. */
@@ -37,7 +37,11 @@ function withHold(
   const served = before.model.versions[(hold?.version ?? before.model.versions.length) - 1]!;
   const frozen = versionSchema(before, served);
   const servedFields = fieldsById(frozen);
-  if (breaking.some(({ change }) => change.kind === "retype" && servedFields.has(change.was.id))) {
+  if (
+    breaking.some(
+      ({ change, protectedBy }) => change.kind === "retype" && !protectedBy && servedFields.has(change.was.id),
+    )
+  ) {
     const model = { ...after.model, hold: { version: served.version, frozen } };
     const tag = refUpdates(after, HOLD_TAG, before.metadata["current-snapshot-id"], "tag");
     return updated({ ...after, model }, tag, source.nowMs);
@@ -48,7 +52,8 @@ function withHold(
   const remaining = schemaChanges(
     versionSchema(after, after.model.versions[version - 1]!),
     currentSchema(after.metadata),
-  );
+    successorsOf(after.model),
+  ).filter((change) => change.kind !== "retype" || typeName(change.was.type) !== typeName(change.field.type));
   if (judgeChanges(remaining, source.policy.compatibility, { table: source.tableName, version }).some((v) => v.breaks))
     return { ...after, model: { ...after.model, hold: { version } } };
   return releaseHold(after, source.nowMs);
@@ -65,7 +70,7 @@ export function followSource(
   let previous = before && currentSchema(before.metadata);
   for (const schema of source.schemas) {
     if (previous) {
-      const from = { table: source.tableName, version: latestVersion(model).version };
+      const from = { table: source.tableName, version: latestVersion(model).version, successors: source.successors };
       const judged = judgeChanges(
         schemaChanges(previous, schema, source.successors),
         source.policy.compatibility,

@@ -29,7 +29,7 @@ function outline(type: Type | undefined): unknown {
 
 function sameColumns(a: readonly VersionColumn[], b: readonly VersionColumn[]): boolean {
   const outlines = (columns: readonly VersionColumn[]): unknown =>
-    columns.map(({ id, name, shape }) => [id, name, outline(shape)]);
+    columns.map(({ id, name, shape, field }) => [id, name, outline(shape), field?.id]);
   return sameJson(outlines(a), outlines(b));
 }
 
@@ -50,7 +50,20 @@ function updatedColumn(column: ModelColumn, field: Field): ModelColumn {
   return { id: column.id, field, formerFieldIds, ...(!sameJson(fullType, field.type) && { fullType }) };
 }
 
-/** Takes in a schema that has become current. It starts a version if it adds, drops, renames or moves columns. */
+/** The versions keep these fields, by the Lake IDs of their columns, where they have not kept an earlier one. */
+function keeping(versions: readonly SchemaVersion[], fields: ReadonlyMap<number, Field>): readonly SchemaVersion[] {
+  if (fields.size === 0) return versions;
+  const kept = (column: VersionColumn): VersionColumn => {
+    const field = fields.get(column.id);
+    return field && !column.field ? { ...column, field: { ...field, required: false } } : column;
+  };
+  return versions.map((version) => ({ ...version, columns: version.columns.map(kept) }));
+}
+
+/**
+ * Takes in a schema that has become current. It starts a version if it adds, drops, renames or moves columns, or gives
+ * one a type that is cast back.
+ */
 export function evolveModel(
   model: TableModel,
   schema: Schema,
@@ -61,19 +74,23 @@ export function evolveModel(
   const owners = new Map(columns.flatMap((c) => [c.field.id, ...c.formerFieldIds].map((id) => [id, c] as const)));
   const present = new Set(schema.fields.map((field) => field.id));
   const placed = new Set<ModelColumn>();
+  const oldTypes = new Map<number, Field>();
   const layout = schema.fields.map((field): VersionColumn => {
     let owner = owners.get(predecessor(field.id, successors, (id) => owners.has(id)) ?? -1);
     // A schema may hold a field beside its successor. Only one of them can be the column.
     if (owner && (placed.has(owner) || (owner.field.id !== field.id && present.has(owner.field.id)))) owner = undefined;
     if (owner) placed.add(owner);
+    if (owner && owner.field.id !== field.id && successors.some((each) => each.to === field.id && each.castsBack))
+      oldTypes.set(owner.id, owner.field);
     const id = owner?.id ?? columns.length + 1;
     columns[id - 1] = owner ? updatedColumn(owner, field) : { id, field, formerFieldIds: [] };
     return { id, name: field.name, ...(holdsStruct(field.type) && { shape: field.type }) };
   });
-  const latest = model.versions.at(-1);
+  const versions = keeping(model.versions, oldTypes);
+  const latest = versions.at(-1);
   if (latest && sameColumns(latest.columns, layout)) return { ...model, columns };
   const version = { version: (latest?.version ?? 0) + 1, timestampMs: nowMs, columns: layout };
-  return { ...model, columns, versions: [...model.versions, version] };
+  return { ...model, columns, versions: [...versions, version] };
 }
 
 export function latestVersion(model: TableModel): SchemaVersion {
@@ -117,7 +134,8 @@ function projectedSchema({ metadata }: TableState, fields: readonly Field[]): Sc
 
 export function versionSchema(table: TableState, version: SchemaVersion): Schema {
   const current = new Set(latestVersion(table.model).columns.map((column) => column.id));
-  const fields = version.columns.map(({ id, name, shape }) => {
+  const fields = version.columns.map(({ id, name, shape, field: kept }) => {
+    if (kept) return { ...kept, name };
     const { field, fullType = field.type } = table.model.columns[id - 1]!;
     return { ...field, name, required: field.required && current.has(id), type: shapedAs(fullType, shape) };
   });
@@ -127,16 +145,23 @@ export function versionSchema(table: TableState, version: SchemaVersion): Schema
 /**
  * Every field that a live version needs, in order of first appearance: the schema of `orders_master`, and what a
  * rewrite of files must keep. A dropped field is optional, and yields its name to a later one: `note` becomes `note_v2`
- * after the last version that had it.
+ * after the last version that had it. Columns' old types come last, and are named likewise.
  */
 export function masterSchema(table: TableState): Schema {
   const { columns } = table.model;
   const current = fieldsById(currentSchema(table.metadata));
   const lastSeen = new Map<number, number>();
-  for (const { version, columns: members } of liveVersions(table.model))
-    for (const { id, shape = "unknown" } of members)
-      for (const { field } of allFields({ type: "struct", fields: [{ ...columns[id - 1]!.field, type: shape }] }))
+  const oldTypes = new Map<number, Field>();
+  for (const { version, columns: members } of liveVersions(table.model)) {
+    for (const { id, name, shape = "unknown", field: kept } of members) {
+      if (kept) oldTypes.set(kept.id, { ...kept, name });
+      for (const { field } of allFields({
+        type: "struct",
+        fields: [{ ...(kept ?? columns[id - 1]!.field), type: shape }],
+      }))
         lastSeen.set(field.id, version);
+    }
+  }
   const needed = (fields: readonly Field[]): Field[] => {
     const taken = new Set(fields.filter((field) => current.has(field.id)).flatMap(dottedNames));
     const live = fields.filter((field) => current.has(field.id) || lastSeen.has(field.id));
@@ -163,7 +188,7 @@ export function masterSchema(table: TableState): Schema {
     type: fullType,
     required: field.required && current.has(field.id),
   }));
-  return projectedSchema(table, needed(full));
+  return projectedSchema(table, needed([...full, ...oldTypes.values()]));
 }
 
 /** The columns that tell the table's rows apart, if any do. A source partition's key holds only within it. */
@@ -173,7 +198,7 @@ export function rowKey({ metadata, model }: TableState): Field[] {
   return fields.filter(({ id }) => ids.includes(id));
 }
 
-/** The dropped columns that live versions still read: optional, and named apart from all others. */
+/** The dropped columns and old types that live versions still read: optional, and named apart from all others. */
 export function keptFields(table: TableState): Field[] {
   const current = new Set(currentSchema(table.metadata).fields.map((field) => field.id));
   return masterSchema(table).fields.filter((field) => !current.has(field.id));

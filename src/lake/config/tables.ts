@@ -41,6 +41,10 @@ const ruleSchema = z
     mask: named(oneOf("hash", "redact")).describe("Columns whose values are hidden, and how."),
     reveal: list(text).optional().describe("Later columns that only look like excluded or masked ones."),
     where: text.optional().describe("A SQL condition that a row must meet."),
+    compute: named(text).describe("Further columns, each with the SQL expression that gives it."),
+    old_columns: named(text).describe(
+      "For columns that are dropped or retyped, the SQL that gives old versions their values.",
+    ),
     types: named(parsed('string, long, double or, in quotes, "decimal(p, s)" with s ≤ p ≤ 38', lakeType)).describe(
       "Other lake types, by column.",
     ),
@@ -49,8 +53,9 @@ const ruleSchema = z
       .describe("Partitions the lake table, as by month(created_at)."),
   })
   .refine(
-    ({ from, types, mask, ...others }) =>
-      !from.startsWith("!") || types.size + mask.size + Object.keys(others).length === 0,
+    ({ from, types, mask, compute, old_columns, ...others }) =>
+      !from.startsWith("!") ||
+      types.size + mask.size + compute.size + old_columns.size + Object.keys(others).length === 0,
     "leaves tables out, so it takes no options",
   )
   .refine(({ exclude, columns }) => !(exclude && columns), "takes exclude or columns, not both");

@@ -3,10 +3,9 @@ import {
   type Cells,
   ColumnDecoder,
   type CopiedColumn,
+  cellsOf,
   type DecodedColumn,
-  inputOf,
   NULL_CELL,
-  type StreamValue,
   UNCHANGED_CELL,
 } from "../../postgres/index.js";
 import { misfitReason, misfitsIn } from "../model/extents.js";
@@ -14,25 +13,6 @@ import { Obstacle } from "./obstacle.js";
 
 /** Columns are decoded one after another, over as many rows as stay in the processor's cache. */
 const ROWS_AT_ONCE = 512;
-
-export function cellsOf(rows: readonly (readonly StreamValue[])[], columnCount: number): Cells {
-  const values = rows.flat();
-  const places = new Int32Array(2 * values.length);
-  let end = 0;
-  for (const [at, value] of values.entries()) {
-    places[2 * at] = end;
-    places[2 * at + 1] = typeof value === "number" ? value : value.length;
-    if (typeof value !== "number") end += value.length;
-  }
-  const input = inputOf(Buffer.concat(values.filter((value) => typeof value !== "number")));
-  return { input, places, columnCount, rowCount: rows.length };
-}
-
-export function cellAt({ input, places, columnCount }: Cells, row: number, column: number): StreamValue {
-  const at = 2 * (row * columnCount + column);
-  const [start, length] = [places[at]!, places[at + 1]!];
-  return length === NULL_CELL || length === UNCHANGED_CELL ? length : input.bytes.subarray(start, start + length);
-}
 
 export function isUnchanged({ places, columnCount }: Cells, row: number, column: number): boolean {
   return places[2 * (row * columnCount + column) + 1] === UNCHANGED_CELL;
@@ -63,7 +43,8 @@ export function decodeCells(
   places?: readonly number[],
 ): DecodedColumn[] {
   const decoders = columns.map(
-    ({ source, type, fixed }) => new ColumnDecoder(source.type, type, { expectedRows: cells.rowCount, fixed }),
+    ({ source, type, fixed }) =>
+      new ColumnDecoder(source.type, type, { expectedRows: cells.rowCount, fixed, mayFail: !source.streamed }),
   );
   for (let first = 0; first < cells.rowCount; first += ROWS_AT_ONCE) {
     const block = sliceCells(cells, first, ROWS_AT_ONCE);

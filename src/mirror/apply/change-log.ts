@@ -28,9 +28,15 @@ export interface Rows {
   readonly frames: Uint8Array | StoredBytes;
   /** The table's options have been applied to them. */
   readonly screened?: boolean;
+  /** The attnums of the values that Lake has put at the end of each row. */
+  readonly computed?: readonly number[];
+  /** The SQLSTATE for each row that was left out because `where:` failed on it. */
+  readonly unjudged?: readonly string[];
   /** They could not be screened, so there is only an empty frame for each transaction. */
   readonly withheld?: boolean;
 }
+
+export type LoadedRows = Rows & { readonly frames: Uint8Array };
 
 export interface Truncation {
   readonly kind: "truncate";
@@ -134,7 +140,7 @@ export async function spool(
         continue;
       }
       const rows = await load(entry, index);
-      if (rows.count === 0) continue;
+      if (rows.count === 0 && !rows.unjudged) continue;
       await sink.write(rows.frames);
       stored.push({ ...rows, frames: { url, offset, length: rows.frames.length } });
       offset += rows.frames.length;

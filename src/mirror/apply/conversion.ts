@@ -1,20 +1,34 @@
+import { isLakeError } from "../../base/index.js";
 import { type Batch, type Column, columnOf, nullColumn, widen } from "../../columns/index.js";
 import type { Field } from "../../format/index.js";
 import {
+  asMigrationConflict,
   type Connection,
+  type ConnectionPool,
   castValues,
+  cellsOf,
   type DecodedColumn,
   holds,
   NULL_CELL,
   printedValues,
+  type SourceName,
   type SourceType,
 } from "../../postgres/index.js";
 import type { MirroredColumn } from "../options/layout.js";
 import { masked } from "../options/options.js";
-import { cellsOf, decodeCells, requireFit } from "./cells.js";
+import { decodeCells, requireFit } from "./cells.js";
+import { Obstacle } from "./obstacle.js";
 
 /** Runs a question on the source. If a migration is in its way, the replay ends with an obstacle. */
 export type AskSource = <T>(question: (db: Connection) => Promise<T>) => Promise<T>;
+
+export function asker(source: ConnectionPool, table: SourceName, signal: AbortSignal): AskSource {
+  return (question) =>
+    source.use(signal, question).catch((error: unknown) => {
+      if (!isLakeError(asMigrationConflict(error, table), "conflict")) throw error;
+      throw new Obstacle({ leaves: [], reason: "a migration was in the way of a question to the source" });
+    });
+}
 
 /** How stored rows that no copy replaces come by a column's new field. */
 export interface Conversion {

@@ -30,11 +30,12 @@ import {
   mirroredColumns,
   unfedFields,
 } from "../schema/evolution.js";
+import type { PastTerms } from "../schema/former-columns.js";
 import type { SchemaChange } from "../schema/schema-changes.js";
 import { isAlwaysSet } from "./file-rewrites.js";
 
 /** A lake table, with all that a worker thread must know to change it. */
-export interface Target extends AssessmentTerms, EvolutionTerms {
+export interface Target extends AssessmentTerms, EvolutionTerms, PastTerms {
   readonly mirror: string;
   /** The source's name for it. */
   readonly name: string;

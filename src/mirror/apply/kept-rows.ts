@@ -2,7 +2,7 @@ import { type Column, columnOf, hashRows, wordsOf } from "../../columns/index.js
 import { compareScalars, decodeScalar, type Field, metricsOf } from "../../format/index.js";
 import {
   type Connection,
-  matchingRows,
+  evaluateTexts,
   mayOverlap,
   type PartitionRange,
   partitionRange,
@@ -10,7 +10,7 @@ import {
   type Shape,
 } from "../../postgres/index.js";
 import type { LiveFile, Matches, TableEdit } from "../../writer/index.js";
-import { DELETED, SYNCED_AT } from "../options/lake-columns.js";
+import { DELETED, isFormer, SYNCED_AT } from "../options/lake-columns.js";
 import { asOptional, leafOfFile, type MirroredColumn } from "../options/layout.js";
 import type { AskSource } from "./conversion.js";
 import { among } from "./file-rewrites.js";
@@ -36,7 +36,7 @@ export function keptFiles(edit: TableEdit, shape: Shape): LiveFile[] {
 export function rowKey(attnums: readonly number[] | undefined, columns: readonly MirroredColumn[]): RowKey {
   const key = columns.filter(({ source }) => attnums?.includes(source.attnum));
   if (key.length > 0 && key.length === attnums?.length) return { columns: key, isUnique: true };
-  return { columns: columns.filter(({ source }) => source.attnum !== SYNCED_AT), isUnique: false };
+  return { columns: columns.filter(({ source }) => source.attnum !== SYNCED_AT && !isFormer(source)), isUnique: false };
 }
 
 export function isOrdinal({ type }: Field): boolean {
@@ -160,7 +160,8 @@ async function dropInRange(
     for await (const rows of edit.scan(live, fields)) {
       const texts = key.map(({ source }, at) => printedValues(rows.columns[at]!, source.type));
       const flags = rows.columns[key.length]?.values;
-      const inRange = [...(await matchingRows(db, range.filter, rows.length, texts))];
+      const answers = await evaluateTexts(db, range.filter, texts, rows.length);
+      const inRange = [...answers.keys()].filter((row) => answers[row] === "t");
       edit.deleteAt(
         live.file.path,
         inRange.filter((row) => flags?.[row] !== 1).map((row) => rows.positions[row]!),

@@ -1,29 +1,24 @@
-import { isLakeError } from "../../base/index.js";
 import { defaultSpec, typeName } from "../../format/index.js";
-import {
-  asMigrationConflict,
-  type ConnectionPool,
-  type Shape,
-  type SourceSnapshot,
-  seenBy,
-} from "../../postgres/index.js";
+import { type ConnectionPool, type Shape, type SourceSnapshot, seenBy } from "../../postgres/index.js";
 import { mergeReports, ValueLog } from "../../system-tables/index.js";
 import { type LiveFile, populatedFields, TableEdit, type TableIO } from "../../writer/index.js";
 import type { Need } from "../model/table-state.js";
-import { isLakeColumn } from "../options/lake-columns.js";
+import { isComputed, isLakeColumn } from "../options/lake-columns.js";
 import { leafFolder, leafOfFile, type MirroredColumn } from "../options/layout.js";
 import { type Announcement, assess, isWatched, leafOf } from "../schema/assessment.js";
-import { evolve, mirroredColumns, unfedFields } from "../schema/evolution.js";
+import { evolve, mirroredColumns, retainedBy, unfedFields } from "../schema/evolution.js";
+import { type FormerColumn, formerColumns } from "../schema/former-columns.js";
 import { changesBetween, creation } from "../schema/schema-changes.js";
+import { afterStages } from "../schema/stages.js";
 import { type Entry, type Reshaping, type Rows, selectRows, type TransactionFilter } from "./change-log.js";
-import type { AskSource } from "./conversion.js";
+import { type AskSource, asker } from "./conversion.js";
 import { fillDefaults } from "./defaults.js";
 import { type Draft, finishDraft, inexactColumns, type TableUpdates, type Target } from "./draft.js";
 import { dropInRanges } from "./kept-rows.js";
 import { Obstacle } from "./obstacle.js";
 import { Replacement } from "./replacement.js";
 import { RowApplier, unlessCopyGoesAround } from "./row-applier.js";
-import { bindBetween, bindExactly, type RowBinding } from "./row-binding.js";
+import { bindBetween, bindExactly, type RowBinding, withComputedValues } from "./row-binding.js";
 import { Screen } from "./screening.js";
 import { type Copy, covers } from "./swap.js";
 import { buryRows, deletedColumn } from "./tombstones.js";
@@ -150,6 +145,7 @@ class Replay {
   }
 
   private async swap(copy: Copy, replacement: Replacement): Promise<void> {
+    this.draft = { ...this.draft, ...afterStages(this.input.draft, copy.stages) };
     await replacement.repair(this.draft);
     const hasRows = copy.leaves === "all" || copy.leaves.length > 0;
     if (hasRows) {
@@ -167,6 +163,10 @@ class Replay {
     const { schema, shape } = this.draft;
     const columns = mirroredColumns(schema, shape, this.input.target.options);
     return columns.filter((column) => this.replacement?.takesSpooled(column) ?? true);
+  }
+
+  private get former(): FormerColumn[] {
+    return formerColumns(this.draft, this.input.target);
   }
 
   private dropInRanges(leaves: Shape["leaves"]): Promise<void> {
@@ -191,7 +191,7 @@ class Replay {
     const { relation } = entry;
     if (!this.hasLeaf(relation.oid)) return;
     const rows = await selectRows(this.io.storage, entry, this.wanted);
-    if (rows.count === 0) return;
+    if (rows.count === 0 && !rows.unjudged) return;
     const isCopied = this.isCopied(relation.oid);
     if (!isCopied && !this.doubted && !bindExactly(relation, this.draft.shape)) await doubt();
     const screening = this.screened(rows);
@@ -209,8 +209,10 @@ class Replay {
     if (!binding || rows.withheld)
       throw new Obstacle({ leaves: "all", reason: "the stream does not tell which columns its rows had" });
     if (!this.hasLeaf(relation.oid)) return undefined;
-    const { frames, count } = await this.screen.rows(rows, binding, this.draft.shape);
-    return count > 0 ? { binding, frames, count } : undefined;
+    const casts = this.former.map(({ computation }) => computation);
+    const { frames, count, computed, unjudged } = await this.screen.rows(rows, binding, this.draft.shape, casts);
+    if (unjudged && !this.isCopied(relation.oid)) await this.log.recordUnjudged(unjudged);
+    return count > 0 ? { binding: withComputedValues(binding, computed), frames, count } : undefined;
   }
 
   private async truncate(leaf: number): Promise<void> {
@@ -295,7 +297,7 @@ class Replay {
       schema,
       warnings: [...before.warnings, ...warnings],
       successors: [...before.successors, ...successors],
-      retained: [...before.retained, ...before.schema.fields.filter(({ id }) => !isKept(id))],
+      retained: [...before.retained, ...retainedBy(before.schema, { schema, successors })],
     };
   }
 
@@ -306,7 +308,9 @@ class Replay {
     const fields = await fillDefaults(draft, {
       edit,
       log,
-      columns: this.columns.filter(({ source }) => source.attnum > before.lastAttnum && !isLakeColumn(source)),
+      columns: this.columns.filter(
+        ({ source }) => source.attnum > before.lastAttnum && !isLakeColumn(source) && !isComputed(source),
+      ),
       leaves: [...held].filter((leaf) => this.replacement?.leavesRowsOf(leaf) ?? true),
       formatVersion: Math.max(target.formatVersion, target.metadata?.["format-version"] ?? 0),
       isAwaited: commitAt !== undefined,
@@ -315,7 +319,8 @@ class Replay {
   }
 
   private newApplier(): RowApplier {
-    const { edit, log, nulled, inexact, ask, columns } = this;
+    const { edit, log, nulled, inexact, ask } = this;
+    const columns = [...this.columns, ...this.former];
     const { shape, schema, retained } = this.draft;
     const { partial, maskKey, options } = this.input.target;
     const unfed = unfedFields(schema, columns, retained);
@@ -355,11 +360,7 @@ export async function replay(
   const { target, commitAt } = input;
   const edit = await openEdit(io, target, input.draft);
   const log = new ValueLog(io.storage, target.name, `${target.rejectsLocation}/data`);
-  const ask: AskSource = (question) =>
-    source.use(signal, question).catch((error: unknown) => {
-      if (!isLakeError(asMigrationConflict(error, input.draft.shape), "conflict")) throw error;
-      throw new Obstacle({ leaves: [], reason: "a migration was in the way of a question to the source" });
-    });
+  const ask = asker(source, input.draft.shape, signal);
   try {
     const draft = await new Replay(io, input, edit, log, new Screen(source, target, signal), ask).run(signal);
     if (commitAt === undefined) return { draft: { ...draft, edit: await edit.save() } };

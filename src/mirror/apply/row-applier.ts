@@ -5,7 +5,7 @@ import type { Field } from "../../format/index.js";
 import { type Cells, type DecodedColumn, inputOf, NULL_CELL, type Shape } from "../../postgres/index.js";
 import type { ValueLog } from "../../system-tables/index.js";
 import { joinMatches, type Matches, populatedFields, type TableEdit } from "../../writer/index.js";
-import { DELETED, isLakeColumn, lakeValue, SYNCED_AT, TRUE } from "../options/lake-columns.js";
+import { DELETED, isFormer, isLakeColumn, lakeValue, SYNCED_AT, TRUE } from "../options/lake-columns.js";
 import { leafFolder, leafOfFile, type MirroredColumn } from "../options/layout.js";
 import { leafOf } from "../schema/assessment.js";
 import { Additions, type AdditionTerms } from "./additions.js";
@@ -107,7 +107,8 @@ export class RowApplier {
     }
     // With the flag in a row's identity, changes find only the rows that the source still has.
     const identity = columns.filter(
-      ({ source: { attnum } }) => attnum === DELETED || (key?.includes(attnum) ?? attnum !== SYNCED_AT),
+      ({ source: { attnum } }) =>
+        attnum === DELETED || (key?.includes(attnum) ?? (attnum !== SYNCED_AT && !isFormer({ attnum }))),
     );
     const fields = identity.map(({ field }) => field);
     const run = this.runOf(leaf, waiting, identity);

@@ -20,6 +20,10 @@ function bound(relation: Relation, attnums: readonly number[], trustedKey: Leaf[
   return { attnums, key: relation.fullIdentity ? trustedKey : flagged, hasOldRows: relation.fullIdentity };
 }
 
+export function withComputedValues(binding: RowBinding, computed: readonly number[] | undefined): RowBinding {
+  return computed ? { ...binding, attnums: [...binding.attnums, ...computed] } : binding;
+}
+
 /** Binds rows that were written under this very shape. Undefined if they cannot have been. */
 export function bindExactly(relation: Relation, shape: Shape): RowBinding | undefined {
   const leaf = leafOf(shape, relation.oid);
@@ -44,7 +48,9 @@ export function bindBetween(relation: Relation, before: Shape, after: Shape): Ro
   const dropped = early.some((attnum) => !late.includes(attnum));
   // A label that is new to Lake may have had another spelling when the rows were written.
   const relabelled = before.spellings && Object.keys(after.spellings ?? {}).some((id) => !before.spellings?.[id]);
-  if (cameAndWent || relabelled || (dropped && added > 0)) return undefined;
+  // A generated column that becomes a plain one joins the rows in the middle.
+  const joined = late.some((attnum) => attnum <= before.lastAttnum && !early.includes(attnum));
+  if (cameAndWent || joined || relabelled || (dropped && added > 0)) return undefined;
 
   const count = relation.columns.length;
   const attnums = count === early.length ? early : dropped || count < early.length ? late : late.slice(0, count);

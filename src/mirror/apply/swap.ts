@@ -10,6 +10,7 @@ import { isLakeColumn } from "../options/lake-columns.js";
 import { leafFolder, leafOfFile, type MirroredColumn, NO_LEAF } from "../options/layout.js";
 import { leafOf } from "../schema/assessment.js";
 import { type LakeSchema, mirroredColumns, type PlannedField, unfedFields } from "../schema/evolution.js";
+import type { Stages } from "../schema/stages.js";
 import { decodeCells } from "./cells.js";
 import type { Entry } from "./change-log.js";
 import type { ConversionTerms } from "./conversion.js";
@@ -30,6 +31,10 @@ export interface Copy extends Need {
   /** The highest ID that the plan gave out. */
   readonly lastFieldId: number;
   readonly spec: PartitionSpec;
+  /** Set if a column takes another field. */
+  readonly stages?: Stages | undefined;
+  /** The fields of old versions that its files have values for. */
+  readonly former?: readonly Field[] | undefined;
   readonly files: readonly DataFile[];
   readonly values: ValueReport;
   readonly predecessor?: Predecessor | undefined;
@@ -189,7 +194,9 @@ export async function swapIn(swap: Swap): Promise<string[]> {
 
   const tableKey = rowKey(shape.primaryKey, columns);
   const lost = new Set<Field>();
-  const unfed = await populatedFields(edit, [...replaced, ...kept], unfedFields(draft.schema, columns, draft.retained));
+  const { former = [] } = copy;
+  const uncopied = unfedFields(draft.schema, columns, draft.retained).filter((a) => !former.some((b) => a.id === b.id));
+  const unfed = await populatedFields(edit, [...replaced, ...kept], uncopied);
   for (const [oid, files] of byLeaf(shape, fresh)) {
     const leaf = leafOf(shape, oid);
     const key = commonKey(swap, leaf);
@@ -203,7 +210,11 @@ export async function swapIn(swap: Swap): Promise<string[]> {
       key.isUnique || (swap.formerKey.length === 0 && key.columns.some(({ source }) => !isLakeColumn(source)));
     if (!isComparable) for (const field of held) lost.add(field);
     else if (held.length > 0) {
-      const rewrite = { files, folder: leafFolder(shape, oid), kept: columns.map(({ field }) => field) };
+      const rewrite = {
+        files,
+        folder: leafFolder(shape, oid),
+        kept: [...columns.map(({ field }) => field), ...former],
+      };
       await carryOver(edit, rewrite, { files: old, key: fields, fields: held, usesUp: !key.isUnique });
     }
     // The copy's own files can still be read after they have been rewritten.

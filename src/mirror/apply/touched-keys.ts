@@ -43,7 +43,7 @@ export async function* touchedKeys(
     const { frames, count } = await selectRows(storage, entry, (xid) => late(xid) && !early(xid));
     if (entry.withheld && count > 0) throw new LakeError("invalid", "its columns changed meanwhile");
     const bytes = Buffer.from(frames.buffer, frames.byteOffset, frames.length);
-    const reader = new RowChangeReader(bytes, entry.relation.columns.length);
+    const reader = new RowChangeReader(bytes, entry.relation.columns.length + (entry.computed?.length ?? 0));
     const own: Buffer[] = [];
     const gather = (cells: Int32Array): void => {
       for (const place of keyPlaces) {

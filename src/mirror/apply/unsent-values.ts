@@ -4,6 +4,8 @@ import {
   asDecoded,
   type Cells,
   type Connection,
+  cellAt,
+  cellsOf,
   copyRows,
   currentSnapshot,
   describeTables,
@@ -16,10 +18,9 @@ import {
   seenBy,
   UNCHANGED_CELL,
 } from "../../postgres/index.js";
-import type { MirroredColumn } from "../options/layout.js";
+import type { MaskedColumn } from "../options/layout.js";
 import { masked } from "../options/options.js";
 import { leafOf } from "../schema/assessment.js";
-import { cellAt, cellsOf } from "./cells.js";
 import { Obstacle } from "./obstacle.js";
 
 const VISIBILITY_POLLS = 40;
@@ -29,7 +30,7 @@ const VISIBILITY_POLL_MS = 25;
 export interface UnsentRows {
   readonly shape: Shape;
   readonly leaf: number;
-  readonly columns: readonly MirroredColumn[];
+  readonly columns: readonly MaskedColumn[];
   readonly key: readonly number[];
   /** The transactions that wrote them. */
   readonly xids: ReadonlySet<number>;
@@ -46,7 +47,7 @@ async function awaitVisibility(db: Connection, xids: ReadonlySet<number>): Promi
 }
 
 /** The column under its present name; undefined if the source has dropped it since. */
-function presentColumn(now: Shape, { source, type }: MirroredColumn): SourceColumn | undefined {
+function presentColumn(now: Shape, { source, type }: MaskedColumn): SourceColumn | undefined {
   const column = now.columns.find(({ attnum }) => attnum === source.attnum);
   if (!column) return undefined;
   const present = asDecoded(column, source.type.extension === undefined);
@@ -59,7 +60,7 @@ async function readByKey(
   db: Connection,
   rows: UnsentRows,
   keys: readonly (readonly string[])[],
-  wanted: readonly MirroredColumn[],
+  wanted: readonly MaskedColumn[],
 ): Promise<Map<string, StreamValue[]>> {
   const found = new Map<string, StreamValue[]>();
   await awaitVisibility(db, rows.xids);

@@ -11,6 +11,7 @@ import { isPlaced, NO_LONGER_CHOSEN, refreshOf, UNANNOUNCED } from "../model/tab
 import type { TableEvent } from "../model/transition.js";
 import { withholds } from "../options/options.js";
 import { isUnaltered, isWatched } from "../schema/assessment.js";
+import { formerNames } from "../schema/former-columns.js";
 import type { TableRecord } from "../state/records.js";
 import { destination, lakeName } from "../state/records.js";
 import { draftOf, type Runtime, targetOf } from "../state/runtime.js";
@@ -165,9 +166,10 @@ export class Advancer {
         ? spools.entries(oid).findLast((entry) => entry.kind === "shape")?.shape
         : undefined;
       const known = [spooled, job?.copier.shape, record.shape].filter((shape) => shape !== undefined);
+      const { partial } = targetOf(this.runtime, record, undefined);
       return appliers.run(
         "spool",
-        { url, entries: kept, known, options, maskKey: config.maskKey },
+        { url, entries: kept, known, options, partial, maskKey: config.maskKey },
         { signal, affinity: oid },
       );
     };
@@ -211,6 +213,7 @@ export class Advancer {
     const accepted = {
       ...record,
       shape: draft.shape,
+      ...(draft.retained.length > 0 && { formerNames: formerNames(draft) }),
       ...(draft.warnings.length > 0 && { warnings: [...new Set([...(record.warnings ?? []), ...draft.warnings])] }),
       tallies: sumTallies([...followTallies(record, draft.shape), ...draft.values.tallies]),
     };

@@ -1,5 +1,5 @@
 import { describeProblem, mapConcurrently, type Problem } from "../../base/index.js";
-import { describeTables, formatLsn, type Lsn, type Shape, sourceName } from "../../postgres/index.js";
+import { describeTables, formatLsn, type Lsn, type Shape, sourceName, withGenerations } from "../../postgres/index.js";
 import { appendTo, type CommitFacts, REJECTS, SCHEMA_CHANGES, schemaChangeRows } from "../../system-tables/index.js";
 import type { Entry } from "../apply/change-log.js";
 import { copyPrefix } from "../copy/copy-plan.js";
@@ -70,7 +70,7 @@ export function takeNote(
       entry.shape,
       entry.atMs,
     );
-    return { ...entry, shape: scrubbed(entry.shape, record.options, config.maskKey) };
+    return { ...entry, shape: scrubbed(withGenerations(entry.shape, known.shape), record.options, config.maskKey) };
   });
   commit.entries.set(oid, scrubbedEntries);
   const end = entries.find((entry) => entry.kind === "gone" && entry.oid === oid);

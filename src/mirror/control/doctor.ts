@@ -19,6 +19,7 @@ import {
   sourceName,
 } from "../../postgres/index.js";
 import type { Destinations, Examination, Finding, MirrorConfig, MirrorContext } from "../model/api.js";
+import { wantsWholeRows } from "../options/computations.js";
 import {
   listed,
   publicationProblems,
@@ -132,7 +133,9 @@ async function examine(db: Connection, config: MirrorConfig, state: MirrorState)
     .map(({ shape }) => shape);
   const full = new Set((await fullIdentityTables(db)).map(({ oid }) => oid));
   const keyless = tables.flatMap(({ shape, options }) =>
-    shape.leaves.filter(({ oid, key }) => (options.where ?? (!key && unpublished.includes(shape))) && !full.has(oid)),
+    shape.leaves.filter(
+      ({ oid, key }) => (wantsWholeRows(shape, options) || (!key && unpublished.includes(shape))) && !full.has(oid),
+    ),
   );
   const changes = [
     !slot && "Create a replication slot, which holds the source's WAL until Lake has read it, and a publication.",

@@ -18,10 +18,11 @@ import { takeNote } from "../commit/batch-commit.js";
 import { PendingCommit } from "../commit/pending-commit.js";
 import { placeTables } from "../commit/placement.js";
 import { route } from "../commit/routing.js";
-import { planFields } from "../copy/copy-plan.js";
+import { planFields, shapesIn } from "../copy/copy-plan.js";
 import { checkMirrorable } from "../copy/source-access.js";
 import type { MirrorConfig } from "../model/api.js";
 import { isPlaced, type Need, problemIn, type Refresh, runningRefresh, unite } from "../model/table-state.js";
+import { wantsWholeRows } from "../options/computations.js";
 import { scrubbed } from "../options/hiding.js";
 import { type MappedColumn, mappedColumns } from "../options/layout.js";
 import { type NameBinding, namedColumns } from "../options/rules.js";
@@ -212,7 +213,7 @@ export class DryRun {
   ): Promise<Replayed[]> {
     const due = commit.all().filter(({ state }) => runningRefresh(state));
     const published = await this.source.publish(
-      due.map(({ shape, options }) => ({ shape, wholeRows: options.where !== undefined })),
+      due.map(({ shape, options }) => ({ shape, wholeRows: wantsWholeRows(shape, options) })),
     );
     const replayed: Replayed[] = [];
     for (const record of due) {
@@ -249,7 +250,12 @@ export class DryRun {
     if (record.options.where) await checkFilter(this.source.db, record.options.where, found);
     const table = await terms.catalog.findTableById(record.uuid);
     const read = { shape: scrubbed(found, record.options, terms.config.maskKey), first: !isPlaced(record) };
-    const { plan, retypes } = planFields(draftOf(record, table), targetOf(terms, record, table), read);
+    const { plan, retypes } = planFields(
+      draftOf(record, table),
+      targetOf(terms, record, table),
+      read,
+      shapesIn(entries),
+    );
     const predecessor = await this.predecessor(refresh);
     const taken = { ...read, ...plan, predecessor, snapshot, takenAtMs: Date.now(), files: [], values: EMPTY_REPORT };
     let need: Need = refresh;

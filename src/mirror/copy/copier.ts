@@ -5,7 +5,6 @@ import {
   type Connection,
   currentSnapshot,
   type FrozenTable,
-  filterCondition,
   type Leaf,
   measureLeaves,
   needsSecondNudge,
@@ -13,6 +12,7 @@ import {
   publish,
   type Shape,
   type SourceSnapshot,
+  seenBy,
   sourceName,
   waitForWriters,
 } from "../../postgres/index.js";
@@ -21,6 +21,7 @@ import { type Copy, covers, type Predecessor } from "../apply/swap.js";
 import type { CopyProgress } from "../model/api.js";
 import { misfitReason } from "../model/extents.js";
 import { isPlaced, type Need, type Refresh, unite } from "../model/table-state.js";
+import { type Computation, wantsWholeRows } from "../options/computations.js";
 import { scrubbed } from "../options/hiding.js";
 import { leafFolder, type MirroredColumn, stagingFolder } from "../options/layout.js";
 import { leafOf } from "../schema/assessment.js";
@@ -38,6 +39,7 @@ import {
   planRanges,
   rangeRows,
   type StartedCopy,
+  shapesIn,
 } from "./copy-plan.js";
 import { ProgressMeter } from "./progress-meter.js";
 import { awaitReplica, awaitStream, checkMirrorable, openReplica, whileFrozen } from "./source-access.js";
@@ -50,6 +52,7 @@ interface Reading {
   readonly first: boolean;
   readonly fields: FieldPlan;
   readonly columns: readonly MirroredColumn[];
+  readonly casts: readonly Computation[];
   readonly resumable: boolean;
 }
 
@@ -90,7 +93,7 @@ export class Copier {
     try {
       return await source.use(signal, async (db) => {
         const { options } = this.record;
-        const shape = await publish(db, slot, this.oid, options.where !== undefined, signal);
+        const shape = await publish(db, slot, this.oid, (found) => wantsWholeRows(found, options), signal);
         if (!shape) return undefined;
         checkMirrorable(shape, options);
         this.shape = scrubbed(shape, options, config.maskKey);
@@ -133,11 +136,10 @@ export class Copier {
     const table = await runtime.catalog.findTableById(record.uuid);
     const target = targetOf(runtime, record, table);
     const first = !isPlaced(record);
-    const {
-      plan: fields,
-      columns,
-      retypes,
-    } = planFields(draftOf(record, table), target, { ...this.need, shape, first });
+    const isApplied = this.refresh.applied ? seenBy(this.refresh.applied) : undefined;
+    const between = shapesIn(runtime.spools.entries(this.oid), (xid) => !isApplied?.(xid));
+    const copy = { ...this.need, shape, first };
+    const { plan: fields, columns, casts, retypes } = planFields(draftOf(record, table), target, copy, between);
     if (retypes && this.need.leaves !== "all") {
       await this.startOver({ leaves: "all", reason: "a column needs another field in the lake" });
       throw new LakeError("conflict", "It has to be copied whole.");
@@ -146,12 +148,15 @@ export class Copier {
     const old = this.started?.plan;
     if (old && !(resumable && old.refreshId === this.refresh.id && canResume(old, shape, fields, runtime.slot)))
       await this.startOver();
-    return { shape, leaves, target, first, fields, columns, resumable };
+    return { shape, leaves, target, first, fields, columns, casts, resumable };
   }
 
-  private leafRead({ shape, target, columns, fields }: Reading, { exported }: FrozenTable, leaf: Leaf): LeafRead {
+  private leafRead(
+    { shape, target, columns, casts, fields }: Reading,
+    { exported }: FrozenTable,
+    leaf: Leaf,
+  ): LeafRead {
     const { config, rejectsLocation } = this.runtime;
-    const { where } = target.options;
     return {
       exported,
       table: target.name,
@@ -161,10 +166,10 @@ export class Copier {
       rejectsFolder: `${rejectsLocation}/data`,
       spec: fields.spec,
       maskKey: config.maskKey,
-      limits: {
-        condition: where && filterCondition(where, shape),
-        bytesPerSecond: config.copyBytesPerSecond && config.copyBytesPerSecond / config.parallelCopies,
-      },
+      shape,
+      options: target.options,
+      casts,
+      bytesPerSecond: config.copyBytesPerSecond && config.copyBytesPerSecond / config.parallelCopies,
     };
   }
 

@@ -1,19 +1,22 @@
 import { isDeepStrictEqual } from "node:util";
 import type { StateChange } from "../../catalog/index.js";
 import { StateKind } from "../../catalog/index.js";
-import type { PartitionSpec } from "../../format/index.js";
 import { shape as stored } from "../../format/index.js";
 import type { Leaf, LeafSize, Shape, SourceSnapshot } from "../../postgres/index.js";
 import type { ColumnTally } from "../../system-tables/index.js";
 import { decodeDataFile, type EncodedDataFile, encodeDataFile } from "../../writer/index.js";
+import type { Entry, TransactionFilter } from "../apply/change-log.js";
 import type { Draft, Target } from "../apply/draft.js";
 import { type Copy, covers } from "../apply/swap.js";
 import type { ColumnExtent } from "../model/extents.js";
 import type { Need } from "../model/table-state.js";
+import type { Computation } from "../options/computations.js";
 import type { MirroredColumn } from "../options/layout.js";
 import { wasRespelled } from "../schema/assessment.js";
-import { evolve, mirroredColumns, type PlannedField } from "../schema/evolution.js";
+import { mirroredColumns } from "../schema/evolution.js";
+import { formerColumns, lineOf } from "../schema/former-columns.js";
 import { plannedSpec } from "../schema/partitioning.js";
+import { afterStages, inStages } from "../schema/stages.js";
 import { schemaForCopy } from "../schema/succession.js";
 import type { MirrorState } from "../state/store.js";
 import { outlined } from "../state/store.js";
@@ -32,11 +35,7 @@ export interface PageRange {
 }
 
 /** The fields that a copy writes. It holds only while the lake's table would come to the same ones. */
-export interface FieldPlan {
-  readonly planned: readonly PlannedField[];
-  readonly lastFieldId: number;
-  readonly spec: PartitionSpec;
-}
+export type FieldPlan = Pick<Copy, "planned" | "lastFieldId" | "spec" | "stages" | "former">;
 
 export interface CopyPlan {
   readonly id: string;
@@ -69,23 +68,56 @@ interface StoredRange {
   readonly misfits?: readonly ColumnExtent[];
 }
 
+/** The table's shape after each of the spool's transactions that changed it. */
+export function shapesIn(entries: readonly Entry[], isWanted: TransactionFilter = () => true): Shape[] {
+  const notices = entries.filter((entry) => entry.kind === "shape").filter(({ xid }) => isWanted(xid));
+  return [...new Map(notices.map(({ xid, shape }) => [xid, shape])).values()];
+}
+
+/** `between` are the shapes that the table has had on its way from the draft's to the copy's. */
 export function planFields(
   draft: Draft,
   target: Target,
   copy: Pick<Copy, "shape" | "first" | "extents">,
-): { plan: FieldPlan; columns: MirroredColumn[]; retypes: boolean } {
+  between: readonly Shape[],
+): { plan: FieldPlan; columns: MirroredColumn[]; casts: Computation[]; retypes: boolean } {
   const { shape } = copy;
-  const { schema, successors } = evolve(schemaForCopy(draft.schema, copy, target.options), shape, target);
+  const start = schemaForCopy(draft.schema, copy, target.options);
+  const staged = inStages(start, copy.first ? [shape] : [...between, shape], target);
+  const retypes = staged.successors.length > 0;
+  // Other changes are followed as the spool is replayed, so the plan need not depend on how much of it has come.
+  const { schema, planned, ...stages } = retypes ? staged : inStages(start, [shape], target);
   const columns = mirroredColumns(schema, shape, target.options);
-  const planned = columns.map(({ source, field }) => ({ attnum: source.attnum, id: field.id, type: field.type }));
+  const former = formerColumns({ ...draft, ...afterStages(draft, stages), shape, schema }, target);
+  const successors = stages.successors.map(({ from }) => ({
+    from,
+    to: lineOf(from, stages.successors).at(-1) ?? from,
+  }));
   const spec = plannedSpec(target.metadata, schema, successors, shape, target.options);
   // Spooled rows from before a column was added could not be partitioned by it.
   const partitionsByNew = spec.fields.some((field) => field["source-id"] > draft.schema.lastFieldId);
-  return {
-    plan: { planned, lastFieldId: schema.lastFieldId, spec },
-    columns,
-    retypes: successors.length > 0 || partitionsByNew,
+  const plan = {
+    planned: retypes
+      ? planned
+      : columns.map(({ source, field }) => ({ attnum: source.attnum, id: field.id, type: field.type })),
+    lastFieldId: schema.lastFieldId,
+    spec,
+    ...(retypes && { stages }),
+    ...(former.length > 0 && { former: former.map(({ field }) => field) }),
   };
+  const casts = former.map(({ computation }) => computation);
+  return { plan, columns: [...columns, ...former], casts, retypes: retypes || partitionsByNew };
+}
+
+/** Whether files that were written by one plan serve the other. */
+export function sameFields(a: FieldPlan, b: FieldPlan): boolean {
+  const essence = ({ planned, lastFieldId, spec, former = [] }: FieldPlan): object => ({
+    planned,
+    lastFieldId,
+    spec,
+    former: former.map(({ id }) => id),
+  });
+  return isDeepStrictEqual(essence(a), essence(b));
 }
 
 export function planRanges(sizes: readonly LeafSize[], readers: number): PageRange[] {
@@ -128,7 +160,7 @@ export function canResume(plan: CopyPlan, shape: Shape, fields: FieldPlan, publi
   });
   return (
     isDeepStrictEqual(essence(plan.shape), essence(shape)) &&
-    isDeepStrictEqual(plan.fields, fields) &&
+    sameFields(plan.fields, fields) &&
     !wasRespelled(plan.shape, shape)
   );
 }

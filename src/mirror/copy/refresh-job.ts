@@ -1,6 +1,5 @@
-import { isDeepStrictEqual } from "node:util";
 import { backoffMs, childController, type Problem, problemOf, sleep } from "../../base/index.js";
-import { sourceName } from "../../postgres/index.js";
+import { seenBy, sourceName } from "../../postgres/index.js";
 import { sizeOf } from "../apply/change-log.js";
 import type { Draft } from "../apply/draft.js";
 import type { Copy } from "../apply/swap.js";
@@ -9,7 +8,7 @@ import type { Need, Refresh } from "../model/table-state.js";
 import type { TableRecord } from "../state/records.js";
 import { draftOf, type Runtime, targetOf } from "../state/runtime.js";
 import { Copier } from "./copier.js";
-import { planFields, type StartedCopy } from "./copy-plan.js";
+import { planFields, type StartedCopy, sameFields, shapesIn } from "./copy-plan.js";
 import { awaitStream } from "./source-access.js";
 
 /** The swap replays what is left of the spool while all tables wait, so the job works it down to this first. */
@@ -121,7 +120,7 @@ export class RefreshJob {
     }
   }
 
-  private async prepare(copy: Copy): Promise<Ready | Need> {
+  private async prepare(read: Copy): Promise<Ready | Need> {
     const { runtime, oid } = this;
     const { signal } = this.controller;
     const { spools, copiers } = runtime;
@@ -129,10 +128,13 @@ export class RefreshJob {
     const record = runtime.records.get(oid)!;
     const table = await runtime.catalog.findTableById(record.uuid);
     const [target, draft] = [targetOf(runtime, record, table), draftOf(record, table)];
-    const { planned, lastFieldId, spec } = copy;
-    if (!isDeepStrictEqual(planFields(draft, target, copy).plan, { planned, lastFieldId, spec })) return copy;
-
     const { applied, doubtful } = this.refresh;
+    const [isApplied, isSeen] = [applied ? seenBy(applied) : undefined, seenBy(read.snapshot)];
+    const between = shapesIn(spools.entries(oid), (xid) => isSeen(xid) && !isApplied?.(xid));
+    const { plan } = planFields(draft, target, read, between);
+    if (!sameFields(plan, read)) return read;
+
+    const copy = { ...read, ...plan };
     const settled = await copiers.run(
       "replay",
       { target, draft, entries: spools.entries(oid), applied, copy, doubtful },

@@ -130,7 +130,7 @@ export class Verifier {
     return runtime.source.use(runtime.signal, async (db) => {
       const shape = (await describeTables(db, [record.oid])).get(record.oid);
       if (!shape) throw changing();
-      const { plan, retypes } = planFields(draft, target, { shape, first: false });
+      const { plan, retypes } = planFields(draft, target, { shape, first: false }, []);
       if (retypes) throw changing();
       await waitForWriters(
         db,

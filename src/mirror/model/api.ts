@@ -20,6 +20,9 @@ export interface TableRule {
   /** Later columns that only look like hidden ones. */
   readonly reveal?: readonly string[] | undefined;
   readonly where?: string | undefined;
+  /** Each a column's name and its expression. */
+  readonly compute?: readonly (readonly [string, string])[] | undefined;
+  readonly oldColumns?: readonly (readonly [string, string])[] | undefined;
   /** Each transform as Iceberg spells it: `identity`, `month`, `bucket[16]`. */
   readonly partitionBy?: readonly { readonly column: string; readonly transform: string }[] | undefined;
   /** Where the entry stands, such as `lake.yaml:12`, for errors. */

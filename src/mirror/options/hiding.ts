@@ -33,12 +33,13 @@ function boundColumns(column: string, known: readonly Bound[], shape: Shape, see
 
 function withTwins(bound: readonly Bound[], candidates: readonly SourceColumn[]): Bound[] {
   const all = [...bound];
-  for (const { attnum, name, type } of candidates) {
+  for (const { attnum, name, type, generated } of candidates) {
     const kind = kindOf(type);
     const isOriginal = (hidden: Bound): boolean =>
-      attnum > (hidden.after ?? attnum) &&
-      hidden.kind === kind &&
-      [hidden.column, hidden.name ?? hidden.column].some((part) => containsName(name, part));
+      generated?.from.includes(hidden.attnum) ||
+      (attnum > (hidden.after ?? attnum) &&
+        hidden.kind === kind &&
+        [hidden.column, hidden.name ?? hidden.column].some((part) => containsName(name, part)));
     const original = all.some((hidden) => hidden.attnum === attnum) ? undefined : all.find(isOriginal);
     if (original) all.push({ ...original, attnum, name, twinOf: original.name });
   }
@@ -64,7 +65,8 @@ export function coverColumns(
   const isSpokenFor = (attnum: number, name = ""): boolean =>
     spoken.some((each) => each.attnum === attnum || nameMatches(each.column, name));
   const candidates = shape.columns.filter(
-    ({ attnum, name }) => !options.only && !isSpokenFor(attnum, name) && !options.shown?.includes(attnum),
+    ({ attnum, name, generated }) =>
+      !options.only && !isSpokenFor(attnum, name) && (generated || !options.shown?.includes(attnum)),
   );
   const cover = <T extends HidingChoice>(list: readonly T[]): T[] =>
     list
@@ -112,11 +114,11 @@ export function maskOf(shape: Shape, column: SourceColumn, options: TableOptions
 }
 
 export function twinWarnings(table: string, shape: Shape, { exclude, masks }: TableOptions): string[] {
-  return shape.columns.flatMap(({ attnum, name }) => {
+  return shape.columns.flatMap(({ attnum, name, generated }) => {
     const twin = [...exclude, ...masks].find((choice) => choice.attnum === attnum && choice.twinOf);
     if (!twin) return [];
     const how = exclude.includes(twin) ? "left out" : "masked";
-    return `${table}.${name} looks like a twin of ${twin.twinOf}, so it is ${how} too. To end that, name it under reveal:.`;
+    return `${table}.${name} ${generated ? "is generated from" : "looks like a twin of"} ${twin.twinOf}, so it is ${how} too. To end that, name it under reveal:.`;
   });
 }
 

@@ -8,10 +8,27 @@ import type { TableOptions } from "./options.js";
 export const DELETED = 32001;
 export const SYNCED_AT = 32002;
 
+/** So do the results of expressions, whose attnums lie in between: first those of the config, then the casts to old types. */
+export const FIRST_COMPUTED = 10001;
+export const FIRST_FORMER = 24001;
+
 export const TRUE = Buffer.from("t");
 
 export function isLakeColumn({ attnum }: { readonly attnum: number }): boolean {
   return attnum >= DELETED;
+}
+
+export function isComputed({ attnum }: { readonly attnum: number }): boolean {
+  return attnum >= FIRST_COMPUTED && attnum < DELETED;
+}
+
+/** Whether only old versions show it. Older rows have their last values there, so it tells no row from another. */
+export function isFormer({ attnum }: { readonly attnum: number }): boolean {
+  return attnum >= FIRST_FORMER && attnum < DELETED;
+}
+
+export function computedSource({ attnum, name, type }: Pick<SourceColumn, "attnum" | "name" | "type">): SourceColumn {
+  return { attnum, name, type, notNull: false, streamed: false };
 }
 
 export function lakeColumns({ deletedColumn, syncedAtColumn }: TableOptions): CopiedColumn[] {

@@ -12,10 +12,10 @@ import {
 import { sourcePartitionFolder, sourcePartitionOf } from "../../writer/index.js";
 import { type ColumnExtent, extentOf } from "../model/extents.js";
 import { isExcluded, maskOf } from "./hiding.js";
-import { lakeColumns } from "./lake-columns.js";
-import { chosenColumn, type Mask, type TableOptions } from "./options.js";
+import { computedSource, lakeColumns } from "./lake-columns.js";
+import { chosenAttnum, type Mask, type TableOptions } from "./options.js";
 
-interface MaskedColumn extends CopiedColumn {
+export interface MaskedColumn extends CopiedColumn {
   readonly mask?: Mask;
   /** Differs between masks that give different values. */
   readonly maskId?: string;
@@ -51,7 +51,7 @@ function mappedColumn(
       maskId: mask === "hash" ? `hash ${options.maskKeyId}` : mask,
     };
   const key = inKey(shape, source.attnum);
-  const choice = options.types.find((candidate) => chosenColumn(shape, candidate) === source);
+  const choice = options.types.find((candidate) => chosenAttnum(shape, options, candidate) === source.attnum);
   // The column may have changed to a type that the choice no longer suits.
   if (!choice || !canMapTo(source.type, key, choice.type)) {
     const fitted = fittedColumn(source, key, extentOf(extents, source));
@@ -66,15 +66,21 @@ function mappedColumn(
   };
 }
 
-/** The columns that reach the lake, in the source's order, and then Lake's own. Without extents, in their usual types. */
+/** The columns that reach the lake, in the source's order, then computed ones, then Lake's own. Without extents, in their usual types. */
 export function mappedColumns(
   shape: Shape,
   options: TableOptions,
   extents: readonly ColumnExtent[] = [],
 ): MappedColumn[] {
-  const shown = shape.columns.filter((column) => column.streamed && !isExcluded(shape, column, options));
+  const shown = shape.columns.filter(
+    (column) => (column.streamed || column.generated) && !isExcluded(shape, column, options),
+  );
+  const computed = (options.compute ?? []).map((each) => ({
+    ...mappedColumn(shape, computedSource(each), options, extents),
+    isComputed: true,
+  }));
   const own = lakeColumns(options).map((column) => ({ ...column, lakeType: column.type }));
-  return [...shown.map((source) => mappedColumn(shape, source, options, extents)), ...own];
+  return [...shown.map((source) => mappedColumn(shape, source, options, extents)), ...computed, ...own];
 }
 
 /** No partition has this oid, so its folder is for kept rows that belong to none. */

@@ -1,14 +1,6 @@
-import { isLakeError, LakeError, suggestion } from "../../base/index.js";
+import { LakeError } from "../../base/index.js";
 import { asDecimal, bindTransform, decimalType, typeName } from "../../format/index.js";
-import {
-  type Connection,
-  canMapTo,
-  compileFilter,
-  mappedType,
-  type Shape,
-  type SourceColumn,
-  sourceName,
-} from "../../postgres/index.js";
+import { canMapTo, mappedType, type Shape, type SourceColumn, sourceName } from "../../postgres/index.js";
 import type { MirrorConfig, TableRule } from "../model/api.js";
 import { coverColumns, hiddenKeyColumn } from "./hiding.js";
 import { inKey, mappedColumns } from "./layout.js";
@@ -17,7 +9,7 @@ import type { Alias } from "./lineage.js";
 import { type ColumnChoice, chosenColumn, type HidingChoice, masked, type TableOptions } from "./options.js";
 import type { TableChooser } from "./rules.js";
 
-function mistake(rule: TableRule, message: string, fix?: string): LakeError {
+export function mistake(rule: TableRule, message: string, fix?: string): LakeError {
   return new LakeError("usage", `${rule.place}: ${message}`, { fix });
 }
 
@@ -53,6 +45,7 @@ function checkPartitioning(rule: TableRule, shape: Shape, options: TableOptions)
 export interface Earlier {
   readonly shape: Shape;
   readonly options: TableOptions;
+  readonly formerNames?: readonly string[] | undefined;
 }
 
 /** What a table's origins are known to hide, found among its own columns. Each of its others may be a twin of those. */
@@ -108,6 +101,13 @@ export function bindOptions(
     return bound?.attnum === undefined ? [choice] : [choice, { ...choice, ...bound }];
   };
   const reveal = rules.flatMap((rule) => (rule.reveal ?? []).map((column) => bind(rule, column)));
+  for (const rule of rules) {
+    for (const [name] of rule.oldColumns ?? []) {
+      // Postgres forgets a dropped column's name.
+      const mayHaveBeen = shape.columns.length < shape.lastAttnum || known?.formerNames?.includes(name);
+      if (bind(rule, name).attnum === undefined && mayHaveBeen) chooser.bindDropped(rule, shape, name);
+    }
+  }
   const inherited = inheritedColumns(chooser, shape, !known);
   const shown = [...new Set([...(earlier?.shown ?? []), ...inherited.shown])];
   const lookalikes = chooser.lookalikesOf(shape);
@@ -169,55 +169,4 @@ export function bindOptions(
   if (partitioning && JSON.stringify(options.partitionBy) !== JSON.stringify(earlier?.partitionBy))
     checkPartitioning(partitioning, shape, options);
   return options;
-}
-
-/** Adds the table's `where:`. It is compiled again only when its text or one of its columns' types has changed. */
-export async function bindFilter(
-  db: Connection,
-  rule: TableRule | undefined,
-  shape: Shape,
-  options: TableOptions,
-  earlier: TableOptions | undefined,
-  aliases: readonly Alias[],
-): Promise<TableOptions> {
-  if (!rule?.where) return options;
-  const condition = rule.where;
-  const known = earlier?.where?.text === rule.where ? earlier.where : undefined;
-  const streamed = { ...shape, columns: shape.columns.filter((column) => column.streamed) };
-  const columns = known?.columns.map(
-    ({ name, attnum }) => [name, chosenColumn(streamed, { column: name, attnum })] as const,
-  );
-  const isSame = columns?.every(
-    ([, column], at) => column?.attnum === known!.columns[at]!.attnum && column.type.sql === known!.columns[at]!.type,
-  );
-  if (known && (isSame || columns!.some(([, column]) => !column))) return { ...options, where: known };
-  // A twin has the names that its origin's columns have now, and the condition those that they had at first.
-  const asWritten = ({ name }: SourceColumn): string =>
-    aliases.find(
-      (each) =>
-        each.name === name &&
-        !each.twinOf &&
-        condition.includes(each.column) &&
-        !streamed.columns.some((c) => c.name === each.column),
-    )?.column ?? name;
-  const names = new Map(
-    (columns ?? streamed.columns.map((column) => [asWritten(column), column] as const)) as (readonly [
-      string,
-      SourceColumn,
-    ])[],
-  );
-  try {
-    return { ...options, where: await compileFilter(db, shape, rule.where, names) };
-  } catch (error) {
-    if (!isLakeError(error, "failed")) throw error;
-    // It fails again when the table is copied, which stops that table alone.
-    if (known) return { ...options, where: known };
-    const unknown = /column "(.*)" does not exist/.exec(error.message)?.[1];
-    const why = error.message.replace(/^Postgres at \S+: /, "");
-    throw mistake(
-      rule,
-      `the where: of ${sourceName(shape)} cannot be used: ${why}.`,
-      error.fix ?? (unknown && suggestion(unknown, names.keys())),
-    );
-  }
 }

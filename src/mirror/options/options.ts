@@ -1,6 +1,6 @@
 import { createHmac } from "node:crypto";
 import { matchesPieces } from "../../base/index.js";
-import type { RowFilter, Shape, SourceColumn, SourceName } from "../../postgres/index.js";
+import type { Expression, Shape, SourceColumn, SourceName, TypedExpression } from "../../postgres/index.js";
 import type { Outline } from "./likeness.js";
 
 export type Mask = "hash" | "redact";
@@ -18,8 +18,14 @@ export interface HidingChoice extends ColumnChoice {
   readonly kind?: string | undefined;
   /** Only a column with a higher attnum can be its twin. */
   readonly after?: number | undefined;
-  /** It is covered only because it looks like this hidden column. */
+  /** It is covered only because it looks like this hidden column, or is generated from it. */
   readonly twinOf?: string | undefined;
+}
+
+/** An entry of `compute` or `old_columns`. Its results pass for a source column with this attnum. */
+export interface NamedExpression extends TypedExpression {
+  readonly name: string;
+  readonly attnum: number;
 }
 
 /** What the config asks of one table, bound to its columns. */
@@ -36,7 +42,13 @@ export interface TableOptions {
   /** Tells one `mask_key` from another, and gives neither away. */
   readonly maskKeyId?: string;
   readonly only?: readonly ColumnChoice[];
-  readonly where?: RowFilter;
+  readonly where?: Expression;
+  readonly compute?: readonly NamedExpression[];
+  readonly oldColumns?: readonly NamedExpression[];
+  /** The expressions that its generated columns have had, where Postgres does not stream them. */
+  readonly generated?: readonly (Expression & { readonly attnum: number; readonly stamp: string })[];
+  /** Why some of `compute` and `old_columns` is left out, though it suited the config's first table. */
+  readonly unusable?: readonly string[];
   /** Without it, the table's partitioning is left to its users. */
   readonly partitionBy?: readonly (ColumnChoice & { readonly transform: string })[];
   readonly deletedColumn?: string;
@@ -56,6 +68,11 @@ export function nameMatches(pattern: string, name: string): boolean {
 /** The column that a choice means. Once that is dropped, the choice goes by name again. */
 export function chosenColumn(shape: Shape, { column, attnum }: ColumnChoice): SourceColumn | undefined {
   return shape.columns.find((each) => each.attnum === attnum) ?? shape.columns.find(({ name }) => name === column);
+}
+
+/** The same for `types` and `partition_by`, which can also name a computed column. */
+export function chosenAttnum(shape: Shape, { compute }: TableOptions, choice: ColumnChoice): number | undefined {
+  return (compute?.find(({ name }) => name === choice.column) ?? chosenColumn(shape, choice))?.attnum;
 }
 
 export function hidesColumns({ exclude, masks, only }: TableOptions): boolean {

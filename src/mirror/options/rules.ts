@@ -67,9 +67,13 @@ export function namedColumns({
   columns = [],
   mask = new Map(),
   partitionBy = [],
+  compute = [],
+  oldColumns = [],
 }: TableRule): string[] {
   const hiding = [...exclude, ...mask.keys()].filter((name) => !name.includes("*"));
-  return [...types.keys(), ...hiding, ...columns, ...partitionBy.map(({ column }) => column)];
+  const shaping = [...types.keys(), ...partitionBy.map(({ column }) => column)];
+  const ofSource = shaping.filter((column) => !compute.some(([name]) => name === column));
+  return [...ofSource, ...hiding, ...columns, ...oldColumns.map(([name]) => name)];
 }
 
 export function holdsBack({ exclude, mask, columns, where }: TableRule): boolean {
@@ -156,6 +160,8 @@ export class TableChooser {
       to: undefined,
       types: new Map(),
       partitionBy: undefined,
+      compute: undefined,
+      oldColumns: undefined,
     });
     return [...own, ...this.inherited(table).filter(holdsBack).map(hidingPart)];
   }
@@ -201,6 +207,12 @@ export class TableChooser {
     if (attnum !== undefined && attnum !== bound?.attnum)
       this.bindings.push({ from: rule.from, oid: shape.oid, column: name, attnum });
     return { attnum, isNew: attnum !== undefined && !bound };
+  }
+
+  /** Takes it that the table has had a column of this name, though it has none now. */
+  bindDropped({ from }: TableRule, { oid }: Table, column: string): void {
+    if (!this.bindings.some((each) => each.from === from && each.column === column))
+      this.bindings.push({ from, oid, column });
   }
 
   private inherited({ oid }: Table): TableRule[] {

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { holds, keepsValues, type Leaf, type Shape, sourceName } from "../../postgres/index.js";
+import { holds, keepsValues, type Leaf, lostColumn, type Shape, sourceName } from "../../postgres/index.js";
 import type { ColumnExtent } from "../model/extents.js";
 import type { Need } from "../model/table-state.js";
 import { hiddenKeyColumn } from "../options/hiding.js";
-import { isLakeColumn } from "../options/lake-columns.js";
+import { isComputed, isLakeColumn } from "../options/lake-columns.js";
 import { mappedColumns } from "../options/layout.js";
 import type { TableOptions } from "../options/options.js";
 
@@ -62,6 +62,9 @@ function changedColumn(before: Shape, after: Shape, { options, extents }: Assess
     const old = known.get(source.attnum);
     if (!old) {
       if (source.attnum <= before.lastAttnum) return `the column ${source.name} was not mirrored until now`;
+      if (!source.streamed) return `the new column ${source.name} is generated`;
+    } else if (source.generated && !source.streamed && source.generated.stamp !== old.source.generated?.stamp) {
+      return `the column ${source.name} has a new expression`;
     } else if (!keepsValues(old.source.type, source.type, type === "string")) {
       return `the column ${source.name} changed from ${old.source.type.sql} to ${source.type.sql}`;
     } else if (!holds(lakeType, old.lakeType) || !holds(type, old.type)) {
@@ -69,9 +72,12 @@ function changedColumn(before: Shape, after: Shape, { options, extents }: Assess
     }
   }
   if (hiddenKeyColumn(after, options)) return "its key has a column that is left out";
-  if (options.where?.columns.some(({ attnum }) => !after.columns.some((column) => column.attnum === attnum)))
-    return "its where: lost a column";
-  return columns.every(({ source }) => isLakeColumn(source)) ? "it has no columns left" : undefined;
+  if (options.where && lostColumn(options.where, after)) return "its where: lost a column";
+  const lost = options.compute?.find((each) => lostColumn(each, after) && !lostColumn(each, before));
+  if (lost) return `the expression of ${lost.name} lost a column`;
+  return columns.every(({ source }) => isLakeColumn(source) || isComputed(source))
+    ? "it has no columns left"
+    : undefined;
 }
 
 function announcedRewrite(before: Shape, after: Shape, { rewrite }: Announcement): string | undefined {

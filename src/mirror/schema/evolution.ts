@@ -2,7 +2,7 @@ import type { MirrorBinding, StoredTable, Successor } from "../../catalog/index.
 import { currentSchema, type Field, isList, type Type } from "../../format/index.js";
 import { holds, type Shape } from "../../postgres/index.js";
 import type { ColumnExtent } from "../model/extents.js";
-import { isLakeColumn } from "../options/lake-columns.js";
+import { isComputed, isLakeColumn } from "../options/lake-columns.js";
 import { type MappedColumn, type MirroredColumn, mappedColumns } from "../options/layout.js";
 import type { TableOptions } from "../options/options.js";
 
@@ -75,6 +75,12 @@ export function unfedFields(
   return [...fields, ...retained].filter(({ id }) => !fed.has(id));
 }
 
+/** The fields that an evolution leaves to the older versions: dropped ones, and old types that are cast back. */
+export function retainedBy(before: LakeSchema, { schema, successors }: Omit<Evolution, "warnings">): Field[] {
+  const isGone = (id: number): boolean => !schema.fields.some((field) => field.id === id);
+  return before.fields.filter(({ id }) => isGone(id) && successors.every((each) => each.from !== id || each.castsBack));
+}
+
 function widened(current: Type, wanted: Type): Type {
   return isList(current) && isList(wanted) ? { ...current, element: wanted.element } : wanted;
 }
@@ -120,7 +126,8 @@ export function evolve(schema: LakeSchema, shape: Shape, terms: EvolutionTerms):
   const follow = (column: MappedColumn, old?: Field): Field => {
     const { attnum, name, notNull, comment } = column.source;
     const { id, type } = identify(column, old);
-    if (old && old.id !== id) successors.push({ from: old.id, to: id });
+    const isClear = !column.maskId && !bound.get(attnum)?.mask;
+    if (old && old.id !== id) successors.push({ from: old.id, to: id, ...(isClear && { castsBack: true }) });
     const renamedInLake = old !== undefined && old.name !== bound.get(attnum)?.name;
     const { doc: _, ...kept } = old?.id === id ? old : { doc: undefined, required: false };
     const field = {
@@ -131,7 +138,7 @@ export function evolve(schema: LakeSchema, shape: Shape, terms: EvolutionTerms):
       type,
       ...(comment && { doc: comment }),
     };
-    if (!renamedInLake && !isLakeColumn(column.source)) fromSource.add(field);
+    if (!renamedInLake && !isLakeColumn(column.source) && !column.isComputed) fromSource.add(field);
     bound.set(attnum, { attnum, name, fieldId: id, ...(column.maskId && { mask: column.maskId }) });
     attnums.set(id, attnum);
     return field;
@@ -142,7 +149,8 @@ export function evolve(schema: LakeSchema, shape: Shape, terms: EvolutionTerms):
     const attnum = attnums.get(field.id)!;
     const column = columns.get(attnum);
     if (column) return [follow(column, field)];
-    const isLeftOut = isLakeColumn({ attnum }) || shape.columns.some((source) => source.attnum === attnum);
+    const isLeftOut =
+      isLakeColumn({ attnum }) || isComputed({ attnum }) || shape.columns.some((source) => source.attnum === attnum);
     return terms.droppedColumns === "keep" && !isLeftOut ? [{ ...field, required: false }] : [];
   });
   for (const column of columns.values()) {

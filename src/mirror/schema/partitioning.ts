@@ -11,7 +11,7 @@ import {
   type TableMetadata,
 } from "../../format/index.js";
 import type { Shape } from "../../postgres/index.js";
-import { chosenColumn, type TableOptions } from "../options/options.js";
+import { chosenAttnum, type TableOptions } from "../options/options.js";
 import type { LakeSchema } from "./evolution.js";
 
 /**
@@ -23,12 +23,12 @@ export function plannedSpec(
   { fields, bound }: LakeSchema,
   successors: readonly Successor[],
   shape: Shape,
-  { partitionBy }: TableOptions,
+  options: TableOptions,
 ): PartitionSpec {
   const specs = metadata?.["partition-specs"] ?? [];
   const terms: PartitionTerm[] =
-    partitionBy?.map((choice) => ({
-      "source-id": bound.find(({ attnum }) => attnum === chosenColumn(shape, choice)?.attnum)?.fieldId ?? 0,
+    options.partitionBy?.map((choice) => ({
+      "source-id": bound.find(({ attnum }) => attnum === chosenAttnum(shape, options, choice))?.fieldId ?? 0,
       transform: choice.transform,
     })) ??
     (metadata ? defaultSpec(metadata).fields : []).map(({ "source-id": id, transform }) => ({

@@ -1,7 +1,7 @@
 import { type Field, withFreshIds } from "../../format/index.js";
 import { holds, type Shape, type SourceColumn } from "../../postgres/index.js";
 import { type ColumnExtent, mergeExtents } from "../model/extents.js";
-import { isLakeColumn, lakeColumns } from "../options/lake-columns.js";
+import { computedSource, isComputed, isLakeColumn, lakeColumns } from "../options/lake-columns.js";
 import { inKey, mappedColumns } from "../options/layout.js";
 import type { TableOptions } from "../options/options.js";
 import type { BoundColumn, EvolutionTerms, LakeSchema } from "./evolution.js";
@@ -19,6 +19,11 @@ function boundByName({ fields }: LakeSchema, shape: Shape, options: TableOptions
   });
 }
 
+function columnsOf(shape: Shape, options: TableOptions): SourceColumn[] {
+  const own = lakeColumns(options).map(({ source }) => source);
+  return [...shape.columns, ...(options.compute ?? []).map(computedSource), ...own];
+}
+
 /** The column of a new source table that carries on a bound one: that of its name, unless a later one had it too. */
 function heirOf(
   column: BoundColumn,
@@ -26,6 +31,7 @@ function heirOf(
   columns: readonly SourceColumn[],
 ): SourceColumn | undefined {
   if (isLakeColumn(column)) return columns.find(({ attnum }) => attnum === column.attnum);
+  if (isComputed(column)) return columns.find((each) => each.name === column.name && isComputed(each));
   const isOutdone = bound.some(
     (other) => other.name === column.name && other.attnum > column.attnum && !isLakeColumn(other),
   );
@@ -56,7 +62,7 @@ function ranked(fields: readonly Field[], ranks: readonly (number | undefined)[]
  */
 function adopt(schema: LakeSchema, shape: Shape, options: TableOptions): LakeSchema {
   const known = schema.bound.length > 0 ? schema.bound : boundByName(schema, shape, options);
-  const columns = [...shape.columns, ...lakeColumns(options).map(({ source }) => source)];
+  const columns = columnsOf(shape, options);
   const attnums = new Map(known.map((column) => [column.attnum, heirOf(column, known, columns)?.attnum]));
   const bound = known
     .map((column) => ({
@@ -98,7 +104,7 @@ export function inheritSchema(
   { options, droppedColumns }: EvolutionTerms,
   predecessor: LakeSchema,
 ): InheritedSchema {
-  const columns = [...shape.columns, ...lakeColumns(options).map(({ source }) => source)];
+  const columns = columnsOf(shape, options);
   const fields = [...own.fields];
   const isFree = (name: string): boolean => !fields.some((field) => field.name.toLowerCase() === name.toLowerCase());
   const [added, pairs]: [InheritedSchema["added"][number][], InheritedSchema["pairs"][number][]] = [[], []];

@@ -11,9 +11,11 @@ import {
   sourceName,
 } from "../../postgres/index.js";
 import type { MirrorConfig } from "../model/api.js";
+import { wantsWholeRows } from "../options/computations.js";
+import { bindExpressions } from "../options/expression-binding.js";
 import { scrubbed, twinWarnings } from "../options/hiding.js";
 import { byName, type Lineage, lineageWarning, type Traced, traceLineage } from "../options/lineage.js";
-import { aliasesOf, bindFilter, bindOptions } from "../options/option-binding.js";
+import { aliasesOf, bindOptions } from "../options/option-binding.js";
 import type { TableOptions } from "../options/options.js";
 import { holdsBack, type NameBinding, TableChooser } from "../options/rules.js";
 import type { SourceRecord, TableRecord } from "../state/records.js";
@@ -132,17 +134,18 @@ export async function chooseTables(
     });
   const unknownColumns = chooser.unknownColumns([...shapes.values()]);
   for (const { listed, rule, shape, earlier, unfiltered } of bound) {
-    const filtering = chooser.rulesFor(shape, rule).findLast(({ where }) => where);
     const unknown = unknownColumns.get(shape.oid);
     const aliases = chooser.aliasesFor(shape, !earlier);
-    const binding = unknown ? Promise.reject(unknown) : bindFilter(db, filtering, shape, unfiltered, earlier, aliases);
+    const terms = { db, shape, rules: chooser.rulesFor(shape, rule), earlier, aliases, isStrict: isStrict(shape.oid) };
+    const binding = unknown ? Promise.reject(unknown) : bindExpressions(unfiltered, terms);
     const options = await binding.catch((error: unknown): TableOptions => {
       if (isStrict(shape.oid) || !isLakeError(error, "usage")) throw error;
       return { ...unfiltered, mistake: explain(error) };
     });
     noteAliases(shape, options);
-    // A filtered table's identity index no longer shows once it has REPLICA IDENTITY FULL.
-    if (config.keyless === "skip" && isKeyless(shape) && !earlier?.where) warnings.push(leftOut(shape, "keyless"));
+    // A table's identity index no longer shows once it has REPLICA IDENTITY FULL.
+    if (config.keyless === "skip" && isKeyless(shape) && !(earlier && wantsWholeRows(shape, earlier)))
+      warnings.push(leftOut(shape, "keyless"));
     else tables.set(shape.oid, { listed, shape: scrubbed(shape, options, config.maskKey), rule, options });
   }
   if (isNewConfig) checkDistinctNames(config, tables.values());

@@ -1,7 +1,8 @@
 import { formatBytes, formatDuration, type Problem } from "../../base/index.js";
-import { type Connection, type Slot, sourceName } from "../../postgres/index.js";
+import { type Connection, lostColumn, type Slot, sourceName } from "../../postgres/index.js";
 import { type ColumnTally, describeTally } from "../../system-tables/index.js";
 import type { MirrorConfig } from "../model/api.js";
+import { wantsWholeRows } from "../options/computations.js";
 import type { TableRecord } from "../state/records.js";
 import { isKeyless } from "./choice.js";
 
@@ -30,19 +31,22 @@ function tallyWarnings(table: string, tally: ColumnTally): string[] {
 /** What a user should know about a table's definition. */
 export function shapeWarnings({ name, shape, options }: Pick<TableRecord, "name" | "shape" | "options">): string[] {
   const table = sourceName(name);
-  const why = options.where ? "has a where:" : isKeyless(shape) ? "has no usable key" : undefined;
+  const need = options.where ? "has a where:" : "computes a column from a large value and another";
+  const logging = "its updates and deletes log whole rows.";
+  const lost = [...(options.compute ?? []), ...(options.oldColumns ?? [])].flatMap((expression) => {
+    const column = lostColumn(expression, shape);
+    return column
+      ? `${table}.${expression.name} is NULL, because its expression needs ${column.name}, which is gone. Change it in lake.yaml.`
+      : [];
+  });
   return [
-    ...(why
-      ? [
-          `${table} ${why}, so it has REPLICA IDENTITY FULL${options.where ? ", unless that would break another publication" : ""}: its updates and deletes log whole rows.`,
-        ]
-      : []),
-    ...shape.columns
-      .filter(({ streamed }) => !streamed)
-      .map(
-        (column) =>
-          `${table}.${column.name} is left out: Postgres streams only stored generated columns, from version 18.`,
-      ),
+    ...(wantsWholeRows(shape, options)
+      ? [`${table} ${need}, so it has REPLICA IDENTITY FULL, unless that would break another publication: ${logging}`]
+      : isKeyless(shape)
+        ? [`${table} has no usable key, so it has REPLICA IDENTITY FULL: ${logging}`]
+        : []),
+    ...lost,
+    ...(options.unusable ?? []),
   ];
 }
 

@@ -4,11 +4,12 @@ import { type Shape, sourceName } from "../../postgres/index.js";
 import type { MirrorConfig } from "../model/api.js";
 import { isPlaced } from "../model/table-state.js";
 import type { TableEvent } from "../model/transition.js";
+import { wantsWholeRows } from "../options/computations.js";
 import { withoutHiddenDefaults } from "../options/hiding.js";
-import { DELETED, isLakeColumn } from "../options/lake-columns.js";
+import { DELETED, isComputed, isLakeColumn } from "../options/lake-columns.js";
 import { type MappedColumn, mappedColumns } from "../options/layout.js";
 import { bindOptions } from "../options/option-binding.js";
-import { masked, type TableOptions } from "../options/options.js";
+import { masked, type NamedExpression, type TableOptions } from "../options/options.js";
 import { TableChooser } from "../options/rules.js";
 import type { SourceRecord, TableRecord } from "./records.js";
 import { destination } from "./records.js";
@@ -32,6 +33,16 @@ function sameValues(a: MappedColumn, b: MappedColumn): boolean {
   return sameSource && a.maskId === b.maskId && isDeepStrictEqual(a.lakeType, b.lakeType);
 }
 
+/** Whether a new or changed expression gives the rows that the lake has other values. */
+function recomputes({ shape, options: old, formerNames }: TableRecord, options: TableOptions): boolean {
+  const meaning = ({ name, expression, type }: NamedExpression): string => JSON.stringify([name, expression, type.sql]);
+  const isFormer = ({ name }: NamedExpression): boolean =>
+    formerNames?.includes(name) || !shape.columns.some((column) => column.name === name);
+  const inEffect = ({ compute = [], oldColumns = [] }: TableOptions): string[] =>
+    [...compute, ...oldColumns.filter(isFormer)].map(meaning);
+  return inEffect(options).some((each) => !inEffect(old).includes(each));
+}
+
 /** Gives a table other options. Leaving a column out, or partitioning, is metadata; what changes rows costs a copy. */
 export function withOptions(
   record: TableRecord,
@@ -47,12 +58,14 @@ export function withOptions(
   const changesRows =
     old.mistake !== options.mistake ||
     old.where?.expression !== options.where?.expression ||
+    recomputes(record, options) ||
     sides.some(({ before, after }) => {
       const unmarks = before.some(({ source }) => source.attnum === DELETED) && !options.deletedColumn;
       return unmarks || after.some((column) => !before.some((other) => sameValues(column, other)));
     });
   const changesMetadata =
     !isDeepStrictEqual(old.partitionBy, options.partitionBy) ||
+    wantsWholeRows(latest, old) !== wantsWholeRows(latest, options) ||
     sides.some(({ before, after }) => !isDeepStrictEqual(before, after));
   if (!changesRows && !changesMetadata) return { record: { ...record, options } };
   const need = { leaves: changesRows ? "all" : [], reason: "its options changed" } as const;
@@ -73,7 +86,9 @@ export function holdsBackMore(
   const before = mappedColumns(shape, options);
   const after = mappedColumns(shape, bindOptions(config, chooser, shape, rule, { shape, options }, false));
   const staysShown = ({ source, mask }: MappedColumn): boolean =>
-    isLakeColumn(source) || after.some((other) => other.source === source && (!other.mask || other.mask === mask));
+    isLakeColumn(source) ||
+    isComputed(source) ||
+    after.some((other) => other.source === source && (!other.mask || other.mask === mask));
   return (where !== undefined && where !== options.where?.text) || !before.every(staysShown);
 }
 

@@ -64,6 +64,8 @@ export interface TableRecord {
   readonly state: TableState;
   /** What the lake table's rows and columns stand for. */
   readonly shape: Shape;
+  /** The names of the dropped and retyped columns that its versions still show. */
+  readonly formerNames?: readonly string[] | undefined;
   /** Values that did not arrive as they were, since the last whole copy. */
   readonly tallies: readonly ColumnTally[];
   /** What did not come across as it is in the source, since the last whole copy. */

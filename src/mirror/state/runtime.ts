@@ -9,6 +9,7 @@ import { type Draft, inexactColumns, type Target } from "../apply/draft.js";
 import type { MirrorConfig, MirrorContext } from "../model/api.js";
 import { refreshOf } from "../model/table-state.js";
 import { EMPTY_SCHEMA, lakeSchemaOf } from "../schema/evolution.js";
+import { pastOf } from "../schema/former-columns.js";
 import type { MirrorTasks } from "../workers/tasks.js";
 import type { TableRecord } from "./records.js";
 import type { Spools } from "./spools.js";
@@ -75,6 +76,7 @@ export function targetOf(runtime: MirrorTerms, record: TableRecord, table: Store
     formatVersion: runtime.formatVersion,
     publication: runtime.slot,
     options: record.options,
+    past: pastOf(table?.model, record.options),
     droppedColumns: config.droppedColumns,
     droppedPartitions: config.droppedPartitions,
     rejectsLocation: runtime.rejectsLocation,

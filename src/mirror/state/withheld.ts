@@ -5,6 +5,7 @@ import type { SourceColumn } from "../../postgres/index.js";
 import type { MirrorConfig, TableRule } from "../model/api.js";
 import { isPlaced } from "../model/table-state.js";
 import { isExcluded, maskOf, optionsFor, strongestMask } from "../options/hiding.js";
+import { isComputed } from "../options/lake-columns.js";
 import { bindOptions } from "../options/option-binding.js";
 import { type HidingChoice, hidesColumns, type Mask, nameMatches } from "../options/options.js";
 import { TableChooser } from "../options/rules.js";
@@ -39,7 +40,7 @@ function exposedFieldsOf(
   const isCurrent = currentSchema(metadata).fields.some((each) => each.id === field.id);
   // Until its first copy, the table is still that of a dropped source table, whose attnums mean nothing here.
   const source = isPlaced(record) ? shape.columns.find(({ attnum }) => attnum === binding?.attnum) : undefined;
-  if (isPlaced(record) && isCurrent && !binding) return [];
+  if ((isPlaced(record) && isCurrent && !binding) || (binding && isComputed(binding))) return [];
   const versions = model.versions.flatMap(({ columns }) => columns.filter((each) => each.id === id));
   const names = [...versions, ...(binding ? [binding] : [])].map(({ name }) => name);
   const treatment = source ? treatmentOf(source, record) : treatmentByName(names, record);

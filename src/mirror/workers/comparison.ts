@@ -1,15 +1,16 @@
 import type { TaskControl } from "../../base/index.js";
 import { type Column, hashRows } from "../../columns/index.js";
-import { type ConnectionPool, filterCondition, readFrozen } from "../../postgres/index.js";
+import { type ConnectionPool, readFrozen } from "../../postgres/index.js";
 import { rowText } from "../../system-tables/index.js";
 import type { LiveFile, TableIO } from "../../writer/index.js";
+import type { AskSource } from "../apply/conversion.js";
 import { openEdit, type ReplayInput, replay } from "../apply/replay.js";
 import type { Verification } from "../model/api.js";
 import type { Need } from "../model/table-state.js";
 import { DELETED, SYNCED_AT } from "../options/lake-columns.js";
 import { asOptional, leafOfFile } from "../options/layout.js";
 import { mirroredColumns } from "../schema/evolution.js";
-import { sourceRows } from "./source-rows.js";
+import { type Evaluation, sourceRows } from "./source-rows.js";
 
 const MAX_DIFFERENCES = 100;
 
@@ -26,6 +27,7 @@ export async function compare(
   io: TableIO,
   input: ComparisonInput,
   { signal }: TaskControl,
+  evaluation: Evaluation,
 ): Promise<Verification | { readonly obstacle: Need }> {
   const replayed = await replay(source, io, input, signal);
   if ("obstacle" in replayed) return replayed;
@@ -34,7 +36,7 @@ export async function compare(
   const { options, maskKey, partial } = input.target;
   const columns = mirroredColumns(schema, shape, options).filter(({ source }) => source.attnum !== SYNCED_AT);
   const flag = columns.findIndex(({ source }) => source.attnum === DELETED);
-  const condition = options.where && filterCondition(options.where, shape);
+  const ask: AskSource = (question) => source.use(signal, question);
   const fields = columns.map(({ field }) => asOptional(field));
   const counts = { sourceRows: 0, missingRows: 0, extraRows: 0 };
   const differences = new Map<string, Verification["differences"][number]["problem"]>();
@@ -51,7 +53,8 @@ export async function compare(
         );
 
       await readFrozen(source, input.exported, leaf, signal, async (db) => {
-        for await (const { columns: decoded, length } of sourceRows(db, leaf, columns, { condition }, maskKey)) {
+        const read = { shape, leaf, options, columns, casts: [], maskKey };
+        for await (const { columns: decoded, length } of sourceRows(db, ask, read, {}, evaluation)) {
           const values = decoded.map(({ column }) => column);
           const matches = await edit.find({ fields, hashes: hashRows(values, length), within });
           edit.delete(matches);

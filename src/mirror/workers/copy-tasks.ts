@@ -1,26 +1,24 @@
 import type { TaskControl } from "../../base/index.js";
 import type { PartitionSpec } from "../../format/index.js";
-import { type Cells, type ConnectionPool, type Leaf, type RowChoice, readFrozen } from "../../postgres/index.js";
+import { type Cells, type ConnectionPool, type RowChoice, readFrozen } from "../../postgres/index.js";
 import type { Storage } from "../../storage/index.js";
 import { EMPTY_REPORT, mergeReports, ValueLog, type ValueReport } from "../../system-tables/index.js";
 import { type DataFile, DataFileWriter } from "../../writer/index.js";
 import type { Entry } from "../apply/change-log.js";
+import type { AskSource } from "../apply/conversion.js";
 import { type SnapshotSpan, touchedKeys } from "../apply/touched-keys.js";
 import { type ColumnExtent, mergeExtents, misfitsIn } from "../model/extents.js";
-import { asOptional, type MirroredColumn } from "../options/layout.js";
-import { sourceRows } from "./source-rows.js";
+import { asOptional } from "../options/layout.js";
+import { directOrApart, type Evaluation, type RowSource, sourceRows } from "./source-rows.js";
 
 /** One leaf of a frozen table, and where its rows go. */
-export interface LeafRead {
+export interface LeafRead extends RowSource {
   readonly exported: string;
   readonly table: string;
-  readonly leaf: Leaf;
-  readonly columns: readonly MirroredColumn[];
   readonly folder: string;
   readonly rejectsFolder: string;
   readonly spec: PartitionSpec;
-  readonly maskKey: string | undefined;
-  readonly limits: Pick<RowChoice, "condition" | "bytesPerSecond">;
+  readonly bytesPerSecond: number | undefined;
 }
 
 export interface CopiedFiles {
@@ -30,24 +28,27 @@ export interface CopiedFiles {
   readonly misfits: readonly ColumnExtent[];
 }
 
-export async function copyToFiles(
+async function copyOnce(
   source: ConnectionPool,
   storage: Storage,
   read: LeafRead,
   choice: RowChoice,
   control: TaskControl,
+  evaluation: Evaluation,
 ): Promise<CopiedFiles> {
   const { exported, leaf, columns } = read;
   const fields = columns.map(({ field }) => asOptional(field));
   const writer = new DataFileWriter(storage, { folder: read.folder, fields, spec: read.spec });
   const log = new ValueLog(storage, read.table, read.rejectsFolder);
+  const ask: AskSource = (question) => source.use(control.signal, question);
   let misfits: ColumnExtent[] = [];
   try {
     await readFrozen(source, exported, leaf, control.signal, async (db) => {
-      const batches = sourceRows(db, leaf, columns, { ...choice, ...read.limits }, read.maskKey);
-      for await (const { columns: decoded, length, release } of batches) {
+      const batches = sourceRows(db, ask, read, { ...choice, bytesPerSecond: read.bytesPerSecond }, evaluation);
+      for await (const { columns: decoded, length, release, unjudged } of batches) {
+        await log.recordUnjudged(unjudged);
         misfits = mergeExtents(misfits, misfitsIn(columns, decoded));
-        if (misfits.length === 0) {
+        if (misfits.length === 0 && length > 0) {
           await log.note(columns, decoded, leaf.key);
           await writer.write({ fields, columns: decoded.map(({ column }) => column), length });
         }
@@ -62,6 +63,16 @@ export async function copyToFiles(
     await Promise.all([writer.abort(), log.abort()]);
     throw error;
   }
+}
+
+export function copyToFiles(
+  source: ConnectionPool,
+  storage: Storage,
+  read: LeafRead,
+  choice: RowChoice,
+  control: TaskControl,
+): Promise<CopiedFiles> {
+  return directOrApart(read, (evaluation) => copyOnce(source, storage, read, choice, control, evaluation));
 }
 
 function textsOf({ input, places, columnCount, rowCount }: Cells, column: number): string[] {

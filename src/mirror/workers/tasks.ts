@@ -11,6 +11,7 @@ import type { Verification } from "../model/api.js";
 import type { Need } from "../model/table-state.js";
 import { type ComparisonInput, compare } from "./comparison.js";
 import { type CopiedFiles, copyToFiles, copyTouchedRows, type LeafRead, type TouchedRead } from "./copy-tasks.js";
+import { directOrApart } from "./source-rows.js";
 
 export interface WorkerSettings {
   readonly source: string;
@@ -63,7 +64,9 @@ export function mirrorTasks({
       // A check of the files must not rest on what was cached about them.
       const folder = await mkdtemp(join(scratchDir, "verify-"));
       try {
-        return await compare(reader, new TableIO({ storage, cacheDir: folder, memoryBytes }), input, control);
+        const fresh = new TableIO({ storage, cacheDir: folder, memoryBytes });
+        const table = { shape: input.draft.shape, options: input.target.options };
+        return await directOrApart(table, (evaluation) => compare(reader, fresh, input, control, evaluation));
       } finally {
         await rm(folder, { recursive: true, force: true });
       }

@@ -24,6 +24,11 @@ SELECT jsonb_strip_nulls(jsonb_build_object(
       'name', attname,
       'notNull', attnotnull,
       'streamed', attgenerated = ANY (server.streamed),
+      'generated', CASE WHEN attgenerated <> '' THEN (
+        SELECT jsonb_build_object(
+          'from', ARRAY(SELECT DISTINCT var[1]::int FROM regexp_matches(adbin, ':varattno ([0-9]+)', 'g') var ORDER BY 1),
+          'stamp', left(encode(sha256(convert_to(adbin, 'UTF8')), 'hex'), 16))
+        FROM pg_attrdef WHERE adrelid = root.oid AND adnum = attnum) END,
       'default', CASE WHEN atthasdef AND attgenerated = ''
                       THEN (SELECT pg_get_expr(adbin, 0) FROM pg_attrdef WHERE adrelid = root.oid AND adnum = attnum) END,
       'comment', (SELECT description FROM pg_description

@@ -29,8 +29,18 @@ export interface Cells {
 /** A value that the column cannot hold, and has NULL for. */
 export interface Reject {
   readonly row: number;
-  readonly value: string;
+  /** Null if an expression failed, whose columns may be hidden ones. */
+  readonly value: string | null;
   readonly reason: string;
+}
+
+/** Stands where an expression failed, until the row is decoded. No text of Postgres's begins with a zero byte. */
+export function failureCell(failure: Omit<Reject, "row">): Buffer {
+  return Buffer.from(`\0${JSON.stringify(failure)}`);
+}
+
+export function isFailureCell(bytes: Uint8Array, start: number, length: number): boolean {
+  return length > 0 && bytes[start] === 0;
 }
 
 export interface DecodedColumn {
@@ -48,6 +58,8 @@ export interface DecoderOptions {
   readonly expectedRows?: number;
   /** The user chose the type, so the values that do not fit it are not measured. */
   readonly fixed?: boolean | undefined;
+  /** The cells come from an expression, so any may be a `failureCell`. */
+  readonly mayFail?: boolean;
 }
 
 /** Gathers one column from any number of `Cells`, and keeps count of the values that did not arrive as they were. */
@@ -56,6 +68,7 @@ export class ColumnDecoder {
   readonly binary: BinaryFormat | undefined;
   private readonly decode: Decoder;
   private readonly measure: ((text: string) => Extent) | undefined;
+  private readonly mayFail: boolean;
   private out: ColumnBuilder;
   private misfits: Extent | undefined;
   private rounded = 0;
@@ -66,16 +79,22 @@ export class ColumnDecoder {
     if (!options.fixed) this.measure = source.baseOid === OID.numeric ? numericExtent : () => TEXT_EXTENT;
     this.binary = options.preferBinary ? binaryFormat(source, type) : undefined;
     this.decode = this.binary?.decode ?? textDecoder(source, type);
+    this.mayFail = options.mayFail === true;
     this.out = new ColumnBuilder(type, options.expectedRows);
   }
 
   append({ input, places, columnCount, rowCount }: Cells, column: number): void {
-    const { out, decode } = this;
+    const { out, decode, mayFail } = this;
     const width = this.binary?.width ?? 0;
     for (let at = 2 * column; at < 2 * columnCount * rowCount; at += 2 * columnCount) {
       const start = places[at]!;
       const length = places[at + 1]!;
       if (length < 0) {
+        out.appendNull();
+        continue;
+      }
+      if (mayFail && isFailureCell(input.bytes, start, length)) {
+        this.rejects.push({ ...JSON.parse(input.bytes.toString("utf8", start + 1, start + length)), row: out.length });
         out.appendNull();
         continue;
       }

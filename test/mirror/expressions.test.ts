@@ -1,0 +1,189 @@
+import { afterAll, expect, test } from "vitest";
+import { explain } from "../../src/base/index.js";
+import { mirrorOf, type TestMirror } from "../support/mirror.js";
+import { startPostgres } from "../support/postgres.js";
+
+const server = await startPostgres();
+afterAll(() => server.stop());
+
+const LARGE = "(SELECT string_agg(md5(i::text), '') FROM generate_series(1, 300) i)";
+const rejects = async (mirror: TestMirror) =>
+  (await mirror.rows("_lake.rejects")).map(({ column_name, key, value }) => [column_name, key, value]).sort();
+const copies = (mirror: TestMirror) => mirror.logged.filter((line) => line.startsWith("info: Copied")).length;
+
+async function migrate(mirror: TestMirror, ...transactions: string[]) {
+  for (const sql of transactions) await mirror.db.ownerSql(sql);
+  await mirror.sync();
+}
+
+test("compute sees excluded and unsent values, follows renames, and rejects without quoting", async () => {
+  const mirror = await mirrorOf(
+    server,
+    `CREATE TABLE t (id int PRIMARY KEY, n int, doc jsonb); ALTER TABLE t ALTER doc SET STORAGE EXTERNAL;
+     INSERT INTO t SELECT i, i, jsonb_build_object('items', i, 'pad', ${LARGE}) FROM generate_series(1, 3) i;
+     CREATE TABLE narrowed (LIKE t INCLUDING ALL); INSERT INTO narrowed TABLE t;
+     CREATE TABLE keyless AS TABLE t; UPDATE keyless SET id = 0, n = 0`,
+    {
+      mirror: {
+        tables: [
+          {
+            from: "public.*",
+            exclude: ["doc"],
+            compute: { items: "(doc->>'items')::int", more: "n + length(doc::text)" },
+          },
+        ],
+      },
+    },
+  );
+  // Another consumer's column list rules REPLICA IDENTITY FULL out.
+  if (server.major >= 15) await mirror.db.sql("CREATE PUBLICATION other FOR TABLE narrowed (id, n)");
+  await mirror.sync();
+  const tables = ["t", "narrowed", "keyless"];
+  await migrate(
+    mirror,
+    ...tables.map(
+      (table) => `UPDATE ${table} SET n = n + 10; ALTER TABLE ${table} RENAME doc TO body;
+        DELETE FROM ${table} WHERE body->>'items' = '2'; INSERT INTO ${table} VALUES (4, 4, '{"items": "secret"}')`,
+    ),
+  );
+  const expectAll = async () => {
+    for (const table of tables) {
+      const columns = "id, n, nullif(body->>'items', 'secret')::int AS items, n + length(body::text) AS more";
+      await mirror.expectRows(table, `SELECT ${columns} FROM ${table}`);
+    }
+  };
+  await expectAll();
+  expect(copies(mirror)).toBe(3);
+  expect(await rejects(mirror)).toEqual([
+    ["items", null, null],
+    ["items", "id=4", null],
+    ["items", "id=4", null],
+  ]);
+  await mirror.resync();
+  await expectAll();
+  expect((await mirror.verify()).flatMap(({ differences }) => differences)).toEqual([]);
+
+  await migrate(mirror, "ALTER TABLE t DROP n; INSERT INTO t VALUES (5, NULL)");
+  await mirror.expectRows("t", "SELECT id, nullif(body->>'items', 'secret')::int AS items, NULL::int AS more FROM t");
+  expect(mirror.logged.join("\n")).toContain("public.t.more is NULL, because its expression needs n");
+  expect(mirror.logged.join("\n")).not.toContain("secret");
+});
+
+test.each([
+  [{ compute: { x: "now()" } }, /lake.yaml:\d+: the compute: x of public.t cannot be used: its answer/],
+  [{ compute: { x: "1 +" } }, /lake.yaml:\d+: .*syntax error/],
+  [
+    { compute: { x: "1) AS r; COMMIT; DELETE FROM public.t; CREATE TABLE u AS SELECT (1" } },
+    /lake.yaml:\d+: .*multiple commands/,
+  ],
+  [{ compute: { id: "1" } }, /has a column id already/],
+  [{ old_columns: { di: "1" } }, /lake.yaml:\d+: t has no column di/],
+])("%j is refused", async (options, message) => {
+  const setup = "CREATE TABLE t AS SELECT 1 AS id";
+  const mirror = await mirrorOf(server, setup, { mirror: { tables: [{ from: "t", ...options }] } });
+  expect(await mirror.sync().catch(explain)).toMatch(message);
+  expect(await mirror.db.sql("TABLE t")).toHaveLength(1);
+});
+
+test("a function that only claims to be immutable cannot write, and a where: that fails leaves its row out", async () => {
+  const mirror = await mirrorOf(
+    server,
+    `CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1), (2, 0); CREATE TABLE log (n int);
+     CREATE FUNCTION note(n int) RETURNS int LANGUAGE sql AS 'INSERT INTO log VALUES (n) RETURNING n';
+     CREATE FUNCTION noted(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN note(n); END'`,
+    { mirror: { tables: [{ from: "t", where: "1 / n > 0", compute: { x: "noted(n)" } }] } },
+  );
+  await mirror.sync();
+  await migrate(mirror, "INSERT INTO t VALUES (3, 1), (4, 0)");
+  await mirror.expectRows("t", "SELECT *, NULL::int AS x FROM t WHERE n = 1");
+  expect(await mirror.db.sql("TABLE log")).toEqual([]);
+  expect(await rejects(mirror)).toEqual([
+    [null, null, null],
+    [null, null, null],
+    ["x", "id=1", null],
+    ["x", "id=3", null],
+  ]);
+});
+
+test("generated columns arrive, serve other expressions, and hide with the columns that they come from", async () => {
+  const kind = server.major >= 18 ? "VIRTUAL" : "STORED";
+  const mirror = await mirrorOf(
+    server,
+    `CREATE TABLE t (id int PRIMARY KEY, title text, body text, phone text,
+       size int GENERATED ALWAYS AS (length(title || body)) ${kind}, digits text GENERATED ALWAYS AS (trim(phone)) STORED);
+     INSERT INTO t VALUES (1, 'a', ${LARGE}, '555'), (2, 'b', 'c', '556')`,
+    { mirror: { tables: [{ from: "t", exclude: ["phone"], compute: { twice: "2 * size" } }] } },
+  );
+  await mirror.sync();
+  await migrate(mirror, "UPDATE t SET title = 'longer'", "UPDATE t SET id = id + 10");
+  await mirror.expectRows("t", "SELECT id, title, body, size, 2 * size AS twice FROM t");
+  expect(copies(mirror)).toBe(1);
+  await migrate(
+    mirror,
+    "ALTER TABLE t ALTER digits DROP EXPRESSION, ADD area int GENERATED ALWAYS AS (phone::int) STORED",
+  );
+  await mirror.expectRows("t", "SELECT id, title, body, size, 2 * size AS twice FROM t");
+  expect(mirror.logged.join("\n")).toContain("public.t.area is generated from phone, so it is left out too");
+});
+
+test("each version keeps its type, through changes in a row, updates, copies and departed partitions", async () => {
+  const mirror = await mirrorOf(
+    server,
+    `CREATE TABLE t (id int PRIMARY KEY, zip int, note text) PARTITION BY RANGE (id);
+     CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10); CREATE TABLE high PARTITION OF t DEFAULT;
+     INSERT INTO t VALUES (1, 11, 'a'), (20, 22, 'b'), (21, 23, 'c')`,
+  );
+  await mirror.sync();
+  await migrate(
+    mirror,
+    "ALTER TABLE t RENAME note TO remark",
+    "ALTER TABLE t ALTER zip TYPE numeric(12, 1)",
+    "ALTER TABLE t ALTER zip TYPE text",
+  );
+  await migrate(
+    mirror,
+    "ALTER TABLE t DETACH PARTITION low; UPDATE t SET zip = 'SW1A' WHERE id = 21; INSERT INTO t VALUES (30, '7')",
+  );
+  const expectVersions = async () => {
+    const rows = "(TABLE t UNION ALL TABLE low) rows";
+    const number = "nullif(zip, 'SW1A')::numeric";
+    await mirror.expectRows("t_v1", `SELECT id, ${number}::int AS zip, remark AS note FROM ${rows}`);
+    await mirror.expectRows("t_v2", `SELECT id, ${number}::int AS zip, remark FROM ${rows}`);
+    await mirror.expectRows("t_v3", `SELECT id, ${number}(12, 1) AS zip, remark FROM ${rows}`);
+    await mirror.expectRows("t_v4", `SELECT * FROM ${rows}`);
+  };
+  await expectVersions();
+  expect(await rejects(mirror)).toContainEqual(["zip", "id=21", "SW1A"]);
+  expect(mirror.logged.join("\n")).toMatch(/old type of zip. They can read \S*t_v2 instead/);
+  await mirror.resync("t");
+  await expectVersions();
+});
+
+test("old_columns takes over at a drop or a type change, and costs a copy only when it is set afterwards", async () => {
+  const tables = (more = {}) => [{ from: "t", old_columns: { amt: "cents / 100.0", ...more } }];
+  const mirror = await mirrorOf(
+    server,
+    "CREATE TABLE t (id int PRIMARY KEY, amt numeric(10, 2), cents int, at int); INSERT INTO t VALUES (1, 1.5, 150, 60)",
+    { mirror: { tables: tables() } },
+  );
+  await mirror.sync();
+  await migrate(
+    mirror,
+    "ALTER TABLE t DROP amt; INSERT INTO t VALUES (2, 99, 120); UPDATE t SET cents = 7 WHERE id = 1",
+  );
+  const amt = "(cents / 100.0)::numeric(10, 2) AS amt";
+  await mirror.expectRows("t_v1", `SELECT id, ${amt}, cents, at FROM t`);
+  expect(copies(mirror)).toBe(1);
+
+  await migrate(mirror, "ALTER TABLE t ALTER at TYPE timestamp USING to_timestamp(at) AT TIME ZONE 'UTC'");
+  mirror.cli.mirror.tables = tables({ at: "extract(epoch FROM at)" });
+  await mirror.reopen();
+  await mirror.sync();
+  await migrate(mirror, "INSERT INTO t VALUES (3, 1, '1970-01-02')");
+  await mirror.expectRows("t_v1", `SELECT id, ${amt}, cents, extract(epoch FROM at)::int AS at FROM t`);
+
+  mirror.cli.mirror.tables = [{ ...tables()[0], exclude: ["amt", "at"] }];
+  await mirror.reopen();
+  await migrate(mirror, "INSERT INTO t VALUES (4, 1, '1970-01-03')");
+  await mirror.expectRows("t_v1", "SELECT id, NULL::numeric(10, 2) AS amt, cents, NULL::int AS at FROM t");
+});
