@@ -1,7 +1,7 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { isLakeError, type Log, untilAborted } from "../base/index.js";
+import { childController, isLakeError, type Log, untilAborted } from "../base/index.js";
 import { type Lake, loadConfig, mirrorsOf, openLake, openSql, runMirrors, serveLake } from "../lake/index.js";
 import type { RunningServer } from "../rest-api/index.js";
 import { nextSteps } from "./next-steps.js";
@@ -33,7 +33,8 @@ async function play({ say, log, signal, stay }: DemoOptions, cleanUps: (() => un
   const folder = mkdtempSync(join(tmpdir(), "lake-demo-"));
   cleanUps.push(() => rmSync(folder, { recursive: true, force: true }));
   const configFile = join(folder, "lake.yaml");
-  writeFileSync(configFile, `mirrors:\n  shop:\n    source: ${postgres.url()}\n    commit_interval: 1s\n`);
+  const settings = [`source: ${postgres.url()}`, "commit_interval: 1s", "tables:", "- public.*"];
+  writeFileSync(configFile, `mirrors:\n  shop:\n${settings.map((line) => `    ${line}\n`).join("")}`);
   const lake = await openLake(await loadConfig(configFile), log);
   cleanUps.push(() => lake.close());
   const server = await serve(lake);
@@ -42,17 +43,32 @@ async function play({ say, log, signal, stay }: DemoOptions, cleanUps: (() => un
   // The first failure of the shop or the mirror ends the story.
   const ending = new AbortController();
   const running = AbortSignal.any([signal, ending.signal]);
-  const mirrors = mirrorsOf(lake);
-  const background = [shop.trade(running), runMirrors(mirrors, { signal: running, until: "stopped" })].map((task) =>
-    task.catch((error: unknown) => ending.abort(error)),
-  );
+  const inBackground = (task: Promise<unknown>): Promise<unknown> =>
+    task.catch((error: unknown) => ending.abort(error));
+  const startMirrors = async (): Promise<() => Promise<unknown>> => {
+    const stopping = childController(running);
+    const mirrors = mirrorsOf({ ...lake, config: await loadConfig(configFile) });
+    const ended = inBackground(runMirrors(mirrors, { signal: stopping.signal, until: "stopped" }));
+    return () => {
+      stopping.abort();
+      return ended;
+    };
+  };
+  let stopMirrors = await startMirrors();
+  const trading = inBackground(shop.trade(running));
   cleanUps.push(() => {
     ending.abort();
-    return Promise.all(background);
+    return Promise.all([trading, stopMirrors()]);
   });
+  const configure = async (entry: string): Promise<void> => {
+    appendFileSync(configFile, `    - ${entry}\n`);
+    await stopMirrors();
+    stopMirrors = await startMirrors();
+  };
 
   try {
-    await tellStory({ shop, lake, mirror: mirrors[0]!, session: await openSql(lake, {}), say, signal: running });
+    const [mirror, session] = [mirrorsOf(lake)[0]!, await openSql(lake, {})];
+    await tellStory({ shop, lake, mirror, session, configure, say, signal: running });
     say(nextSteps({ catalogUrl: server.url, sourceUrl: postgres.url(), configFile, stay }));
     if (stay) await untilAborted(running);
   } finally {

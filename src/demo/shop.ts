@@ -5,6 +5,15 @@ import { sleep } from "../base/index.js";
 const PAUSE_BETWEEN_SALES_MS = 5;
 const FIRST_ORDERS = 200_000;
 
+/** How the application stores an order's amount, at each stage of its migration. */
+const AMOUNTS = {
+  amt: { columns: "amt", values: "cents / 100.0", total: "sum(amt)" },
+  both: { columns: "amt, amount_cents", values: "cents / 100.0, cents", total: "sum(amt)" },
+  cents: { columns: "amount_cents", values: "cents", total: "round(sum(amount_cents) / 100, 2)" },
+};
+
+export type Amounts = keyof typeof AMOUNTS;
+
 async function connect(url: string): Promise<Client> {
   const { default: pg } = await import("pg");
   const client = new pg.Client(url);
@@ -16,7 +25,7 @@ async function connect(url: string): Promise<Client> {
 export class Shop {
   transactions = 0;
   readonly #client: Client;
-  #amountColumn = "amt";
+  #amounts = AMOUNTS.amt;
   #turn: Promise<unknown> = Promise.resolve();
 
   private constructor(client: Client) {
@@ -36,17 +45,17 @@ export class Shop {
     return result;
   }
 
-  /** Every value as Postgres prints it. */
-  async query(sql: string): Promise<string[][]> {
-    const types = { getTypeParser: () => (text: string) => text };
-    return (await this.#client.query<string[]>({ text: sql, rowMode: "array", types })).rows;
+  /** The number of orders, and the sum of their amounts. */
+  async totals(): Promise<string[]> {
+    const text = `SELECT count(*), ${this.#amounts.total} FROM orders`;
+    return (await this.#client.query<string[]>({ text, rowMode: "array" })).rows.flat();
   }
 
-  /** The application moves to the column's new name in the same instant. */
-  migrate(sql: string, amountColumn: string): Promise<void> {
+  /** The application moves to these columns in the same instant. */
+  migrate(sql: string, amounts: Amounts): Promise<void> {
     return this.betweenSales(async () => {
       await this.#client.query(sql);
-      this.#amountColumn = amountColumn;
+      this.#amounts = AMOUNTS[amounts];
     });
   }
 
@@ -61,7 +70,8 @@ export class Shop {
     const waiting = ((++this.transactions * 4) % FIRST_ORDERS) + 4;
     const settle = this.transactions % 10 === 0 ? "DELETE FROM orders" : "UPDATE orders SET status = 'shipped'";
     await this.#client.query(
-      `INSERT INTO orders (customer_id, items, ${this.#amountColumn}) VALUES (1 + floor(random() * 5000), 1, 5 + random() * 200);
+      `INSERT INTO orders (customer_id, items, ${this.#amounts.columns})
+       SELECT 1 + floor(random() * 5000), 1, ${this.#amounts.values} FROM (SELECT (500 + random() * 20000)::int) sale(cents);
        ${settle} WHERE id = ${waiting}`,
     );
   }

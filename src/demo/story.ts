@@ -1,19 +1,22 @@
-import { alignedLines, count, formatDuration, invariant, LakeError, sleep } from "../base/index.js";
+import { count, formatDuration, invariant, LakeError, sleep } from "../base/index.js";
 import { currentSnapshot } from "../format/index.js";
 import type { Lake, Mirror } from "../lake/index.js";
 import type { Session } from "../planner/index.js";
 import { planScan, tableReader } from "../reader/index.js";
-import type { Shop } from "./shop.js";
+import type { Amounts, Shop } from "./shop.js";
 
-const TRADING_MS = 1000;
+const TRADING_MS = 500;
 const DASHBOARD_REFRESH_MS = 200;
-const DASHBOARD = "SELECT sum(amt), sum(items), count(coupon) FROM orders_v1";
+const OLD_QUERY = "SELECT count(*), sum(amt) FROM orders_v1";
+const OLD_COLUMNS = '{from: public.orders, old_columns: {amt: "amount_cents / 100.0"}}';
 
 export interface Stage {
   readonly shop: Shop;
   readonly lake: Lake;
   readonly mirror: Mirror;
   readonly session: Session;
+  /** Adds an entry to the mirror's `tables:`, and has the mirror take it on. */
+  readonly configure: (entry: string) => Promise<void>;
   readonly say: (text: string) => void;
   readonly signal: AbortSignal;
 }
@@ -29,30 +32,29 @@ async function dataFiles({ lake }: Stage): Promise<Set<string>> {
 }
 
 /** The shop holds still meanwhile, so that both are asked about the same rows. */
-async function compareTotals(stage: Stage, column: string): Promise<void> {
+async function compareTotals(stage: Stage): Promise<void> {
   const { shop, session, say, signal } = stage;
   await sleep(TRADING_MS, signal);
-  const query = `SELECT status, count(*), sum(${column}) FROM orders GROUP BY status ORDER BY status`;
   const [source, lake] = await shop.betweenSales(async () => {
     await catchUp(stage);
-    return [await shop.query(query), (await session.query(query, { signal })).rows] as const;
+    return [await shop.totals(), (await session.query(OLD_QUERY, { signal })).rows[0] ?? []] as const;
   });
-  const rows = source.map((row, i) => [...row, ...(lake[i] ?? []).slice(1).map(String)]);
-  const heading = ["status", "Postgres: orders", "total", "Iceberg: orders", "total"];
-  say([`   ${query}\n`, ...alignedLines([heading, ...rows], "     ")].join("\n"));
-  if (JSON.stringify(source) !== JSON.stringify(lake)) throw new LakeError("failed", "The lake differs from Postgres.");
-  say(`\n   Equal, after ${count(shop.transactions, "transaction")} of inserts, updates and deletes.`);
+  const line = (where: string, [orders, total]: readonly unknown[]): string =>
+    `     ${where.padEnd(10)} ${orders} orders, total ${total}`;
+  say(`${line("Postgres:", source)}\n${line("orders_v1:", lake)}\n`);
+  if (String(source) !== String(lake)) throw new LakeError("failed", "The lake differs from Postgres.");
 }
 
-async function migrate(stage: Stage, statement: string): Promise<void> {
+async function migrate(stage: Stage, statement: string, amounts: Amounts): Promise<void> {
   const before = await dataFiles(stage);
-  await stage.shop.migrate(statement, "amount");
+  await stage.shop.migrate(statement, amounts);
   const startedMs = performance.now();
   await catchUp(stage);
   const took = formatDuration(performance.now() - startedMs);
   const after = await dataFiles(stage);
-  const rewritten = [...before].filter((path) => !after.has(path)).length;
-  stage.say(`   ${statement};\n     In the lake ${took} later. Data files rewritten: ${rewritten} of ${before.size}.`);
+  const replaced = [...before].filter((path) => !after.has(path)).length;
+  stage.say(`   ${statement};\n     In the lake ${took} later. Data files replaced: ${replaced} of ${before.size}.`);
+  await compareTotals(stage);
 }
 
 /** Runs the dashboard's query over and over during the action, and gives the number of answers. */
@@ -60,7 +62,7 @@ async function underDashboard({ session, signal }: Stage, action: () => Promise<
   let [isDone, answers] = [false, 0];
   const refresh = async (): Promise<void> => {
     for (; !isDone; answers++) {
-      const { rows } = await session.query(DASHBOARD, { signal });
+      const { rows } = await session.query(OLD_QUERY, { signal });
       invariant(
         rows[0]?.every((total) => Number(total) > 0),
         "an old schema version keeps its values",
@@ -73,19 +75,22 @@ async function underDashboard({ session, signal }: Stage, action: () => Promise<
 }
 
 export async function tellStory(stage: Stage): Promise<void> {
-  const { say } = stage;
-  say("\n1. The shop is taking orders. Lake copies its tables to Iceberg, and follows every change.\n");
+  const { say, shop } = stage;
+  say("\n1. The shop is taking orders. Lake copies its tables to Iceberg, and a dashboard reads them.\n");
+  say(`   ${OLD_QUERY}`);
   await catchUp(stage);
-  await compareTotals(stage, "amt");
+  await compareTotals(stage);
 
   const answers = await underDashboard(stage, async () => {
-    say("\n2. A migration runs in Postgres, while orders keep coming.\n");
-    await migrate(stage, "ALTER TABLE orders RENAME amt TO amount");
-    await migrate(stage, "ALTER TABLE orders DROP coupon");
-    await migrate(stage, "ALTER TABLE orders ALTER items TYPE bigint");
-    say("\n3. Old rows and new ones answer under the new name.\n");
-    await compareTotals(stage, "amount");
+    say("2. Expand: the shop moves to whole cents, and writes both columns for a while.\n");
+    await migrate(stage, "ALTER TABLE orders ADD amount_cents bigint", "both");
+    await migrate(stage, "UPDATE orders SET amount_cents = amt * 100 WHERE amount_cents IS NULL", "both");
+    say("3. One entry in lake.yaml says how the old column follows from the new one.\n");
+    say(`   - ${OLD_COLUMNS}\n`);
+    await stage.configure(OLD_COLUMNS);
+    say("4. Contract: the old column goes, and new orders have only cents.\n");
+    await migrate(stage, "ALTER TABLE orders DROP amt", "cents");
   });
-  say("\n4. All along, a dashboard that knows only the first schema has read today's rows.\n");
-  say(`   ${DASHBOARD}\n     Answered ${count(answers, "time")}, and never failed.`);
+  const traded = count(shop.transactions, "transaction");
+  say(`Through ${traded}, the dashboard's query was answered ${count(answers, "time")}, and never failed.`);
 }

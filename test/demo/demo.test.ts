@@ -13,12 +13,12 @@ function startDemo() {
   return { ...lake.spawn("demo"), leftovers };
 }
 
-test("without a terminal, the demo shows equal totals around a live migration, and ends by itself", async () => {
+test("without a terminal, the demo shows equal totals at each step of a live migration, and ends by itself", async () => {
   const { ended, leftovers } = startDemo();
   const { code, stdout, stderr } = await ended;
   expect([code, stderr]).toEqual([0, ""]);
-  expect(stdout.match(/shipped +(\d+) +([\d.]+) +\1 +\2\n/g)).toHaveLength(2);
-  expect(stdout.match(/Data files rewritten: 0 of [1-9]/g)).toHaveLength(3);
+  expect(stdout.match(/Postgres: +(\d+ orders, total [\d.]+)\n +orders_v1: \1\n/g)).toHaveLength(4);
+  expect(stdout.match(/(ADD amount_cents bigint|DROP amt);\n.*Data files replaced: 0 of [1-9]/g)).toHaveLength(2);
   expect(stdout).toMatch(/never failed.*DuckDB.*PyIceberg.*Spark.*lake init/s);
   expect(leftovers()).toEqual([]);
 });
