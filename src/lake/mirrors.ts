@@ -2,6 +2,7 @@ import { LakeError, splitEntry, suggestion, withFields } from "../base/index.js"
 import { findTable, nameParts, nearestTable, placeName } from "../catalog/index.js";
 import type { QueryConfig } from "../feeds/index.js";
 import type { MirrorConfig, MirrorContext } from "../mirror/index.js";
+import { readersOf } from "../rest-api/index.js";
 import type { LakeConfig } from "./config/load.js";
 import type { MirrorSettings, QuerySettings } from "./config/mirrors.js";
 import { type Mirror, tableMirror } from "./mirror.js";
@@ -83,6 +84,7 @@ export function mirrorContext(lake: Lake, name: string, mirrorCount = 1): Mirror
     cacheDir: lake.config.cache,
     memoryBytes: Math.floor(lake.config.memory / mirrorCount),
     log: withFields(lake.log, { mirror: name }),
+    readersOf: (uuid) => readersOf(lake.catalog, lake.log, uuid),
   };
 }
 

@@ -5,6 +5,7 @@ export { isLoopback, isPrivateChannel } from "./access/sites.js";
 export * from "./config.js";
 export type * from "./console/services.js";
 export { type LakeProblem, type LakeStatus, UNKNOWN_STATUS } from "./monitoring/status.js";
+export { readersOf } from "./reader-log.js";
 export type { RunningServer, ServerOptions };
 
 /** Fastify loads only now, so that commands which serve nothing start quickly. */

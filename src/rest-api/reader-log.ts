@@ -76,6 +76,13 @@ function clientOf({ headers }: Call): string {
   return version.startsWith("Apache Iceberg") ? version : (headers["user-agent"] ?? "");
 }
 
+const openLogs = new WeakMap<Catalog, ReaderLog>();
+
+/** As `ReaderLog.readersOf`, whether or not this process serves the catalog. */
+export function readersOf(catalog: Catalog, log: Log, uuid: string): Promise<Reader[]> {
+  return (openLogs.get(catalog) ?? new ReaderLog(catalog, log)).readersOf(uuid);
+}
+
 /** Who loads which name of each table. A load only counts in memory, and the counts reach the catalog in batches. */
 export class ReaderLog {
   #unsaved = new Map<string, Tally>();
@@ -87,7 +94,9 @@ export class ReaderLog {
   constructor(
     private readonly catalog: Catalog,
     private readonly log: Log,
-  ) {}
+  ) {
+    openLogs.set(catalog, this);
+  }
 
   note({ stored: { uuid }, projection }: ResolvedTable, call: Call): void {
     const nowMs = Date.now();

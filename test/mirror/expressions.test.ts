@@ -187,3 +187,20 @@ test("old_columns takes over at a drop or a type change, and costs a copy only w
   await migrate(mirror, "INSERT INTO t VALUES (4, 1, '1970-01-03')");
   await mirror.expectRows("t_v1", "SELECT id, NULL::numeric(10, 2) AS amt, cents, NULL::int AS at FROM t");
 });
+
+test("the warning for a dropped column names its readers, and gives the entry to paste", async () => {
+  const reader = { caller: "finance", client: "DuckDB", address: "10.0.0.7" };
+  const readers = [
+    { ...reader, suffix: "_v1" },
+    { ...reader, suffix: "@audit", caller: "auditor" },
+  ];
+  const mirror = await mirrorOf(server, "CREATE TABLE t (id int PRIMARY KEY, amt int)", {
+    context: () => ({ readersOf: async () => readers }),
+  });
+  await mirror.sync();
+  await migrate(mirror, "ALTER TABLE t DROP amt");
+  expect(JSON.stringify(await mirror.status())).toContain("as finance");
+  expect(mirror.logged.join("\n")).toMatch(
+    /amt was dropped. Its readers are "DuckDB" as finance from 10.0.0.7. t_v1 .*\{from: public.t, old_columns: \{amt: "SQL"\}\}/,
+  );
+});

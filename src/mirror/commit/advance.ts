@@ -12,6 +12,7 @@ import type { TableEvent } from "../model/transition.js";
 import { withholds } from "../options/options.js";
 import { isUnaltered, isWatched } from "../schema/assessment.js";
 import { formerNames } from "../schema/former-columns.js";
+import { dropWarnings } from "../state/dropped-readers.js";
 import type { TableRecord } from "../state/records.js";
 import { destination, lakeName } from "../state/records.js";
 import { draftOf, type Runtime, targetOf } from "../state/runtime.js";
@@ -194,11 +195,15 @@ export class Advancer {
     const { appliers, signal, log } = this.runtime;
     const target = targetOf(this.runtime, record, table);
     try {
-      return await appliers.run(
+      const result = await appliers.run(
         "replay",
         { ...input, target, commitAt: formatLsn(this.position) },
         { signal, affinity: record.oid },
       );
+      if ("obstacle" in result || !table) return result;
+      const { draft } = result;
+      const warnings = [...draft.warnings, ...(await dropWarnings(this.runtime, record, table, draft.shape))];
+      return { ...result, draft: { ...draft, warnings } };
     } catch (error) {
       if (signal.aborted || policyFor(error).apply === "end-commit") throw error;
       log.error(

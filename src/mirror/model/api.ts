@@ -53,7 +53,18 @@ export interface MirrorConfig {
   readonly syncedAtColumn?: string | undefined;
 }
 
+/** Someone who has loaded a table from the REST catalog. */
+export interface TableReader {
+  /** What followed the table's name: nothing, `_v2`, `_master` or `@ref`. */
+  readonly suffix: string;
+  readonly caller: string;
+  readonly client: string;
+  readonly address: string;
+}
+
 export interface MirrorContext {
+  /** Latest first. */
+  readersOf(uuid: string): Promise<readonly TableReader[]>;
   readonly catalog: Catalog;
   /** Plain data, because each worker thread opens the storage itself. */
   readonly storage: StorageConfig;
