@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import {
   type Engine,
   type Row,
@@ -141,4 +141,29 @@ describe.each([
       });
     });
   });
+});
+
+test("every engine reads a version with a kept column and one that is cast back", async () => {
+  const database = await postgres.createDatabase();
+  await database.sql(`CREATE TABLE orders (id int PRIMARY KEY, zip int NOT NULL, coupon text);
+    INSERT INTO orders VALUES (1, 10115, 'a'), (2, 75001, 'b')`);
+  const lake = new TestLake({ source: database.url });
+  onTestFinished(() => lake.dispose());
+  await lake.start();
+  await lake.wait();
+  await database.sql("ALTER TABLE orders DROP coupon, ALTER zip TYPE text");
+  await lake.wait();
+  await database.sql("UPDATE orders SET zip = '10117' WHERE id = 1; INSERT INTO orders VALUES (3, 'SW1A')");
+  await lake.wait();
+  const rows = [
+    { id: 1, zip: 10117, coupon: "a" },
+    { id: 2, zip: 75001, coupon: "b" },
+    { id: 3, zip: null, coupon: null },
+  ];
+  for (const [name, engine] of Object.entries(readers)) {
+    await engine.connect(lake);
+    expect(inOrder(await engine.scan("public.orders_v1")), name).toEqual(inOrder(rows));
+    expect(idsOf(await engine.scan("public.orders_v1", "zip > 20000")), name).toEqual([2]);
+    expect(idsOf(await engine.scan("public.orders", "zip = 'SW1A'")), name).toEqual([3]);
+  }
 });

@@ -195,9 +195,11 @@ test("a new table that its pattern's options do not suit stops alone, and a patt
     CREATE TABLE keys (email text PRIMARY KEY); CREATE TABLE logs AS SELECT 1 AS n;
     CREATE TABLE logins AS SELECT 'secret-3' AS code; CREATE TABLE typos AS SELECT 'secret-4' AS phone`);
   const failure = await mirror.sync().catch(explain);
-  for (const why of ["key has the column email", '"code" does not exist', "SQLSTATE 22P02", "has no column phnoe"])
+  for (const why of ["key has the column email", '"code" does not exist', "has no column phnoe"])
     expect(failure).toContain(why);
   expect(await byId(mirror, "members")).toEqual([{ id: 1 }, { id: 2 }]);
+  expect(await mirror.rows("logins")).toEqual([]);
+  expect(await mirror.rows("_lake.rejects")).toMatchObject([{ reason: "its where: failed with SQLSTATE 22P02" }]);
   expect(await filesHolding(mirror, "secret-")).toEqual([]);
   expect(mirror.logged.join()).not.toContain("secret-");
 

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { mirrorOf } from "../support/mirror.js";
 import { startPostgres } from "../support/postgres.js";
+import { CAST_BACK, expectVersionsEqual } from "./old-versions.js";
 import { ACCIDENTS } from "./random-accidents.js";
 import { RandomWorkload } from "./random-workload.js";
 import { randomFrom, SEED } from "./seams.js";
@@ -9,7 +10,7 @@ import { randomFrom, SEED } from "./seams.js";
 const ROUNDS = Number(process.env.LAKE_TEST_ROUNDS ?? Object.keys(ACCIDENTS).length);
 const TRANSACTIONS_AT_ONCE = 5;
 const LEDGER = `CREATE TABLE total AS SELECT 0 AS n; CREATE TABLE entries (n int);
-  CREATE TABLE notes (id int PRIMARY KEY, body text)`;
+  CREATE TABLE notes (id int PRIMARY KEY, body text); ${CAST_BACK}`;
 const BOOKING = "UPDATE public.total SET n = n + 1; INSERT INTO public.entries VALUES (1)";
 
 test.each([true, false])(
@@ -75,6 +76,7 @@ test.each([true, false])(
         if (timing(3) === 0) await checkWholeTransactions();
         await mirror.wait();
         await mirror.expectEqualNow();
+        await expectVersionsEqual(mirror);
         expect((await mirror.status()).problems).toEqual([]);
       }
       for (const level = verdicts.level; verdicts.level === level; await sleep(100)) await checkStatus();

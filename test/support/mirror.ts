@@ -203,6 +203,13 @@ export class TestMirror {
     await this.#compare(table, await this.read(table), query);
   }
 
+  /** As `expectRows`, for some of the table's columns. */
+  async expectColumns(table: Name, names: readonly string[], query: string): Promise<void> {
+    const { fields, rows } = await this.read(table);
+    const chosen = <T>(values: readonly T[]): T[] => values.filter((_, at) => names.includes(fields[at]!.name));
+    await this.#compare(table, { fields: chosen(fields), rows: rows.map(chosen) }, query);
+  }
+
   async sourceTables(): Promise<SourceTable[]> {
     return sourceTables(await this.#client());
   }

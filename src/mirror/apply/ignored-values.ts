@@ -1,4 +1,5 @@
 import type { Relation, Shape } from "../../postgres/index.js";
+import { computationsOf } from "../options/computations.js";
 import { mappedColumns } from "../options/layout.js";
 import type { TableOptions } from "../options/options.js";
 import { bindExactly } from "./row-binding.js";
@@ -11,6 +12,11 @@ export function ignores(
 ): boolean {
   const attnum = bindExactly(relation, shape)?.attnums[place];
   if (attnum === undefined) return false;
-  const read = [...mappedColumns(shape, options).map(({ source }) => source), ...(options.where?.columns ?? [])];
+  const inputs = computationsOf(shape, options).flatMap(({ expression }) => expression.columns);
+  const read = [
+    ...mappedColumns(shape, options).map(({ source }) => source),
+    ...inputs,
+    ...(options.where?.columns ?? []),
+  ];
   return !read.some((column) => column.attnum === attnum);
 }

@@ -1,3 +1,4 @@
+import { typeName } from "../../format/index.js";
 import { holds } from "../../postgres/index.js";
 import { populatedFields } from "../../writer/index.js";
 import { isLakeColumn } from "../options/lake-columns.js";
@@ -57,7 +58,10 @@ export class Replacement {
   /** The columns that take another type for their values' sake, or for an option's. */
   get moves(): Conversion[] {
     return this.conversions.filter(
-      ({ fromType, fromMask, to }) => fromType?.sql === to.source.type.sql && fromMask === to.maskId,
+      ({ from, fromType, fromMask, to }) =>
+        fromType?.sql === to.source.type.sql &&
+        fromMask === to.maskId &&
+        typeName(from.type) !== typeName(to.field.type),
     );
   }
 
