@@ -3,6 +3,8 @@ import { type Lsn, parseLsn, type SourceSnapshot } from "./position.js";
 import type { Shape, SourceName } from "./shape.js";
 import { sqlFile } from "./sql-file.js";
 
+export const OLDEST_VERSION = 140000;
+
 export interface Server {
   readonly version: number;
   /** Differs for another cluster, and for a database that was dropped and restored. */

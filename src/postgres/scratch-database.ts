@@ -1,6 +1,6 @@
 import { isLakeError, LakeError, type Problem, problemOf } from "../base/index.js";
 import { Connection } from "./connection.js";
-import { describeTables } from "./inspection.js";
+import { describeTables, OLDEST_VERSION } from "./inspection.js";
 import { fitIdentities, fullIdentityTables, mayInstallTriggers, patiently, readSigningKey } from "./lake-objects.js";
 import { type Notice, readNotice } from "./notices.js";
 import { createPublication, dropPublication, publish } from "./publication.js";
@@ -74,12 +74,16 @@ export class ScratchDatabase {
   /** However the action ends, all that was put in the database is taken out. */
   static use<T>(url: string, signal: AbortSignal, action: (scratch: ScratchDatabase) => Promise<T>): Promise<T> {
     return Connection.use(url, async (db) => {
+      const version = await db.value<number>("SELECT current_setting('server_version_num')::int");
+      if (version < OLDEST_VERSION)
+        throw new LakeError("usage", `The Postgres at ${db.place} is older than 14.`, {
+          fix: "Use production's version.",
+        });
       await refuseIfInUse(db);
       const hasTrigger = await mayInstallTriggers(db);
       if (!hasTrigger) return action(new ScratchDatabase(db, false, signal));
       await removeRehearsal(db);
       try {
-        const version = await db.value<number>("SELECT current_setting('server_version_num')::int");
         await patiently(db, () =>
           db.query(sqlFile("rehearsal")).then(() => createPublication(db, PUBLICATION, version)),
         );

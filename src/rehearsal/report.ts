@@ -64,7 +64,10 @@ function secretsIn({ table, change }: RecordedChange, { columns }: TableForecast
     return [...new Set(secrets)].filter((name) => brings && name === change.column);
   }
   if (secrets.length > 0) return [...new Set(secrets)];
-  const isHidden = columns.some(({ mask }) => mask) || columns.length < (change.columns as unknown[]).length;
+  const isShown = ({ column }: { column: string }): boolean =>
+    columns.some(({ source, mask }) => source.name === column && !mask);
+  // Whoever hides a column of it has seen to it.
+  const isHidden = !(change.columns as { column: string }[]).every(isShown);
   return !isHidden && looksLikeSecret(table.slice(table.indexOf(".") + 1), "text") ? [table] : [];
 }
 
@@ -83,21 +86,27 @@ function holdOf({ table }: TableForecast): string[] {
   ];
 }
 
-function judgeTable(forecast: TableForecast): JudgedChange[] {
+/** `lostNames` are those whose loss is breaking. */
+function judgeTable(forecast: TableForecast, lostNames: Forecast["lostNames"]): JudgedChange[] {
   const given = verdictsByChange(forecast);
   return forecast.changes.map((recorded) => {
     const { table, change, copyReason } = recorded;
     const verdicts = given.get(recorded) ?? [];
-    const breaking = verdicts.some(({ breaks }) => breaks);
+    const breaks = verdicts.some((verdict) => verdict.breaks);
+    const lost = change.kind === "rename_table" ? lostNames.get(String(change.from)) : undefined;
     const versions = verdicts.map(({ protectedBy }) => protectedBy ?? 0);
-    const version = versions.length > 0 ? Math.min(...versions) : 0;
+    const version = versions.length > 0 && !lost ? Math.min(...versions) : 0;
     return {
       table,
       change,
       copyReason,
-      breaking,
+      breaking: breaks || lost !== undefined,
       protectedBy: version > 0 && forecast.table ? `${displayName(forecast.table.name)}_v${version}` : undefined,
-      effects: [...verdicts.flatMap(({ warning }) => warning ?? []), ...(breaking ? holdOf(forecast) : [])],
+      effects: [
+        ...(lost ? [`Renaming ${lost} breaks queries that name it. No version protects them.`] : []),
+        ...verdicts.flatMap(({ warning }) => warning ?? []),
+        ...(breaks ? holdOf(forecast) : []),
+      ],
       hidden: hiddenAs(change, forecast),
       secrets: secretsIn(recorded, forecast),
     };
@@ -106,11 +115,14 @@ function judgeTable(forecast: TableForecast): JudgedChange[] {
 
 /** Each change with the catalog's verdicts on it, by table. */
 export function judgedChanges({ tableChanges, tables, lostNames }: Forecast, policy: Policy): JudgedChange[] {
-  const ofTables = tableChanges.map(({ table, change }): JudgedChange => {
-    const lost = change.kind === "rename_table" ? lostNames.get(String(change.from)) : undefined;
-    const breaking = lost !== undefined && tableRenameBreaks(policy.compatibility);
-    const effects = breaking ? [`Renaming ${lost} breaks queries that name it. No version protects them.`] : [];
-    return { table, change, breaking, protectedBy: undefined, effects, hidden: undefined, secrets: [] };
+  // A new name can bring a table under other options, and is then the one cause of its verdicts.
+  const others = new Set(tableChanges);
+  const named = tables.map((forecast) => {
+    const own = tableChanges.filter((each) => each.table === forecast.name && others.delete(each));
+    return { ...forecast, changes: [...own, ...forecast.changes] };
   });
-  return [...ofTables, ...tables.flatMap(judgeTable)].sort((a, b) => a.table.localeCompare(b.table, "en"));
+  const rest = { name: "", changes: [...others], verdicts: [], table: undefined, columns: [] };
+  return [rest, ...named]
+    .flatMap((forecast) => judgeTable(forecast, tableRenameBreaks(policy.compatibility) ? lostNames : new Map()))
+    .sort((a, b) => a.table.localeCompare(b.table, "en"));
 }

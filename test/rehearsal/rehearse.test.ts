@@ -166,6 +166,16 @@ describe("the report", () => {
     expect(report.changes).toMatchObject([{ change: { kind: "rename_table" }, breaking: false }]);
   });
 
+  test("tells of a column that a table loses by its new name", async () => {
+    const tables = ["public.*", { from: "public.old_*", exclude: ["note"] }];
+    const { changes } = await (await scratchOf({ mirror: { tables } })).rehearse(
+      "ALTER TABLE orders RENAME TO old_orders",
+    );
+    expect(changes).toMatchObject([
+      { breaking: true, effects: [expect.stringContaining("Renaming public.orders"), expect.stringContaining("note")] },
+    ]);
+  });
+
   test("gives a table that is made anew the verdicts on its columns", async () => {
     const { rehearse } = await scratchOf();
     const { changes } = await rehearse("DROP TABLE orders; CREATE TABLE orders (id int PRIMARY KEY, amt text)");

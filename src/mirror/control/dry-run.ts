@@ -55,6 +55,8 @@ export interface DryRunContext {
 
 /** What one commit did to the columns and rows of one table. */
 export interface TableForecast {
+  /** The source's name for it. */
+  readonly name: string;
   /** As `_lake.schema_changes` has them. */
   readonly changes: readonly SchemaChange[];
   readonly verdicts: readonly Verdict[];
@@ -200,7 +202,7 @@ export class DryRun {
     }
     for (const record of [...commit.departed.values()].filter(isPlaced)) {
       const update = { name: lakeName(destination(record)), uuid: record.uuid, requirements: [], updates: [] };
-      replayed.push({ changes: [], columns: [], update: { ...update, binding: null } });
+      replayed.push({ name: sourceName(record.name), changes: [], columns: [], update: { ...update, binding: null } });
       commit.state.push(this.terms.state.change(`former/${record.uuid}`, {}));
     }
     return replayed;
@@ -288,7 +290,7 @@ export class DryRun {
     const shapes = [...input.entries.flatMap((entry) => (entry.kind === "shape" ? entry.shape : [])), shape];
     const columns = shapes.flatMap((each) => mappedColumns(each, record.options));
     const update = updates && { ...updates, name: lakeName(destination(record)), uuid: record.uuid };
-    return { record: { ...record, shape, warnings }, replayed: { changes, columns, update } };
+    return { record: { ...record, shape, warnings }, replayed: { name: whole.target.name, changes, columns, update } };
   }
 
   private async commit(commit: PendingCommit, replayed: readonly Replayed[]): Promise<void> {

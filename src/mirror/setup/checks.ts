@@ -3,6 +3,7 @@ import {
   Connection,
   grantsSql,
   type LakeObjects,
+  OLDEST_VERSION,
   type Publication,
   quoteName,
   type Server,
@@ -12,7 +13,6 @@ import {
 import type { Finding } from "../model/api.js";
 import type { ChosenTable } from "./choice.js";
 
-const OLDEST_VERSION = 140000;
 const NAMED_TABLES = 5;
 
 function problem(message: string, fix: string | undefined, sql?: string): Finding {
