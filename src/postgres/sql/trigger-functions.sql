@@ -79,6 +79,8 @@ BEGIN
           PERFORM _lake.fit_identities(ARRAY(
             SELECT split_part(relname, '_', 2)::oid FROM pg_class
             WHERE relnamespace = '_lake'::regnamespace AND relname LIKE 'identity%'));
+        END IF;
+        IF TG_TAG = 'ALTER PUBLICATION' THEN
           -- An entry that narrows a partition leaves no trace once it is gone. Altering the publication itself does.
           FOR statement IN
             SELECT format('ALTER PUBLICATION %I SET (publish_via_partition_root = false)', pubname)
