@@ -137,3 +137,14 @@ test("a held table is unhealthy until its version is adopted", async () => {
   await mirror.cli.call("alter", /"(.*)"/.exec(problems[0].fix)[1]);
   expect((await mirror.status()).healthy).toBe(true);
 });
+
+test("the lag is unknown while a held table's rows wait", async () => {
+  const mirror = await mirrorOf(server, TABLE, { config: { on_breaking: "block" } });
+  await mirror.sync();
+  await mirror.db.sql("ALTER TABLE t ALTER n TYPE text; UPDATE t SET n = 'many'");
+  await mirror.sync();
+  expect(await mirror.status()).toMatchObject({
+    lagSeconds: undefined,
+    tables: [{ state: "held", reason: expect.stringContaining("its rows wait"), lagSeconds: undefined }],
+  });
+});

@@ -39,6 +39,12 @@ interface SourceSight {
   readonly warnings: readonly string[];
 }
 
+interface Hold {
+  readonly problem: Problem;
+  /** If not, the stream's lag says nothing of what its readers see. */
+  readonly hasLiveRows: boolean;
+}
+
 function lookAtSource(config: MirrorConfig, source: SourceRecord): Promise<SourceSight> {
   const look = async (db: Connection): Promise<SourceSight> => {
     if ((await inspectServer(db)).identity !== source.identity) return { problems: [otherSource(db)], warnings: [] };
@@ -59,15 +65,16 @@ function lookAtSource(config: MirrorConfig, source: SourceRecord): Promise<Sourc
 }
 
 /** What only the lake table knows: that its plain name waits at an older version, or that it cannot be read. */
-async function lakeTableProblem(catalog: Catalog, record: TableRecord): Promise<Problem | undefined> {
+async function lakeTableProblem(catalog: Catalog, record: TableRecord): Promise<Hold | undefined> {
   if (!isPlaced(record)) return undefined;
   const table = await catalog.findTableById(record.uuid);
   if (!table?.model.hold) return undefined;
   const { version, frozen } = table.model.hold;
-  return {
+  const problem = {
     cause: `The source made a breaking change, so it stays at version ${version}, ${frozen ? "and its rows wait too" : "with live rows"}.`,
     fix: `Once its readers are ready, run: lake alter "${callOn(table.name, "adopt_version")}"`,
   };
+  return { problem, hasLiveRows: !frozen };
 }
 
 function seconds(durationMs: number | undefined): number | undefined {
@@ -101,14 +108,16 @@ export async function mirrorStatus(config: MirrorConfig, { catalog }: MirrorCont
   const judged = await mapConcurrently(records, TABLES_AT_ONCE, async (record) => {
     const { state, oid } = record;
     const [name, refresh, stop] = [sourceName(record.name), refreshOf(state), problemIn(state)];
-    const hold = await lakeTableProblem(catalog, record).catch(problemOf);
+    const unreadable = (error: unknown): Hold => ({ problem: problemOf(error), hasLiveRows: false });
+    const { problem: hold, hasLiveRows = true } = (await lakeTableProblem(catalog, record).catch(unreadable)) ?? {};
+    const tableLagMs = refresh ? probe && lagMs({ asOfMs: refresh.asOfMs ?? 0 }, probe) : streamLagMs;
     const problem = stop ?? hold;
     const { oid: _, ...copy } = health?.copies?.find((each) => each.oid === oid) ?? { oid };
     const status: TableStatus = {
       name,
       state: stop ? "stopped" : refresh ? "copying" : hold ? "held" : "streaming",
       reason: problem ? describeProblem(problem) : refresh?.reason,
-      lagSeconds: seconds(refresh ? probe && lagMs({ asOfMs: refresh.asOfMs ?? 0 }, probe) : streamLagMs),
+      lagSeconds: hasLiveRows ? seconds(tableLagMs) : undefined,
       copy: refresh && "rows" in copy ? copy : undefined,
     };
     return { status, problems: [stop, hold].flatMap((each) => (each ? { ...each, table: name } : [])) };
