@@ -87,7 +87,7 @@ export async function listTables(db: Connection): Promise<{ tables: ListedTable[
 
 /** By oid. */
 export function listAllTables(db: Connection): Promise<SourceTable[]> {
-  return db.query<SourceTable>(sqlFile("all-tables"));
+  return catalogRows<SourceTable>(db, "all-tables");
 }
 
 /** Tables that no longer exist are left out. */

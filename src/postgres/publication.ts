@@ -74,6 +74,16 @@ export async function publishedTables(db: Connection, name: string): Promise<num
   return rows.map(({ oid }) => oid);
 }
 
+/** A name that is not UTF-8 was read with a stand-in for its bad bytes, so no statement could name it. */
+async function checkSpelling(db: Connection, shape: Shape): Promise<void> {
+  const names = [...[shape, ...shape.leaves].map(sourceName), ...shape.columns.map(({ name }) => name)];
+  const name = names.find((each) => each.includes("\uFFFD"));
+  if (name && (await db.value("SELECT getdatabaseencoding() = 'SQL_ASCII'")))
+    throw new LakeError("failed", `The name ${name} is not valid UTF-8.`, {
+      fix: "Rename it, or leave the table out.",
+    });
+}
+
 /**
  * Publishes the table and gives it a replica identity, in one transaction so that its updates never fail in between.
  * With `wantsWholeRows` that is FULL, if it can be. Returns its shape afterwards, or undefined if it is gone.
@@ -89,6 +99,7 @@ export function publish(
   const action = async (): Promise<Shape | undefined> => {
     const before = await describe();
     if (!before || before.kind === "partition") return undefined;
+    await checkSpelling(db, before);
     // The function in the source knows this too, unless an administrator installed it for an older Lake.
     const wholeRows = wantsWholeRows(before) && (await tablesUnfitForFull(db, leavesOf(before))).length === 0;
     const [member, table] = [before.memberships?.[name], `TABLE ONLY ${quoteName(before.schema, before.name)}`];

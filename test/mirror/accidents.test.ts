@@ -237,6 +237,29 @@ test("such a byte in a comment, or in the name of a table that is not chosen, st
   await mirror.expectRows("t", "TABLE t");
 });
 
+test("such a byte in a chosen table's name, or in a column's, stops only that table", async () => {
+  const mirror = await mirrorOf(
+    server,
+    `${TABLES}; DO $$ BEGIN EXECUTE format('CREATE TABLE %I (id int); ALTER TABLE other ADD %1$I int', E'caf\\xe9'); END $$`,
+    {
+      database: "TEMPLATE template0 ENCODING 'SQL_ASCII'",
+      mirror: { tables: ["public.*", { from: "public.t", exclude: ["n"] }] },
+    },
+  );
+  await expect(mirror.sync()).rejects.toThrow(/is stopped. The name .* is not valid UTF-8/);
+  await mirror.expectRows("t", "SELECT id FROM t");
+  expect((await mirror.status()).tables.map(({ state }) => state)).toEqual(["stopped", "stopped", "streaming"]);
+});
+
+test("the schema _lake is made again if it is dropped under a running mirror", async () => {
+  const mirror = await mirrorOf(server, TABLES);
+  mirror.start();
+  await mirror.wait();
+  await mirror.db.sql("DROP SCHEMA _lake CASCADE; CREATE TABLE keyless AS SELECT 1 AS n; ALTER TABLE t DROP n");
+  await mirror.expectEqual();
+  expect(await mirror.db.sql("SELECT FROM pg_event_trigger")).toHaveLength(3);
+});
+
 test("a table whose commit the catalog refuses stops alone", async () => {
   const mirror = await mirrorOf(server, TABLES);
   let refuses = false;

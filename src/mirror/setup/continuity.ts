@@ -69,9 +69,11 @@ export async function probePublication(db: Connection, source: SourceRecord): Pr
   throw alteredPublication();
 }
 
-/** Likewise, for what is too costly to look for in each probe. */
-export async function checkPublication(db: Connection, source: SourceRecord): Promise<void> {
+/** Likewise, for what is too costly to look for in each probe. The next session also makes the schema `_lake` again. */
+export async function checkObjects(db: Connection, source: SourceRecord): Promise<void> {
   if (!(await inspectPublication(db, source.slot))?.isComplete) throw alteredPublication();
+  if (!(await inspectObjects(db)))
+    throw new LakeError("unavailable", "Somebody has dropped the source's schema _lake.");
 }
 
 export function reportWait(mirror: LeasedMirror, waiting: Problem): Promise<void> {

@@ -19,7 +19,7 @@ import { arrivingState } from "../model/transition.js";
 import { coverColumns } from "../options/hiding.js";
 import { isUnaltered } from "../schema/assessment.js";
 import { type Choice, type ChosenTable, chooseTables } from "../setup/choice.js";
-import { checkPublication } from "../setup/continuity.js";
+import { checkObjects } from "../setup/continuity.js";
 import type { SourceRecord, TableRecord } from "../state/records.js";
 import { destination, lakeName, type MirrorRequest, type RequestKey } from "../state/records.js";
 import type { MirrorTerms, Runtime } from "../state/runtime.js";
@@ -68,7 +68,7 @@ export async function startReconciliation(
 ): Promise<Reconciliation> {
   const { config, records, state } = runtime;
   const position = await insertPosition(db);
-  await checkPublication(db, source);
+  await checkObjects(db, source);
   const refreshing = new Set(
     [...records.values()].filter(({ state }) => state.kind !== "streaming").map(({ oid }) => oid),
   );
