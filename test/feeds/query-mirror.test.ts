@@ -70,6 +70,7 @@ test("appending keeps each row as often as the source has it, whatever the order
     query: "TABLE log",
     watermark: "at",
     lookback: "3s",
+    reconcile: false,
   });
   const steps = fc.sample(fc.array(fc.tuple(fc.integer({ min: -3, max: 0 }), fc.nat(1)), { maxLength: 5 }), {
     seed: 7,
@@ -94,6 +95,7 @@ test.each(["5m", 10])(
       query: "TABLE log",
       watermark: "id",
       lookback,
+      reconcile: false,
     });
     const late = await db.connect();
     await late.query("BEGIN; INSERT INTO log DEFAULT VALUES");
@@ -101,6 +103,25 @@ test.each(["5m", 10])(
     await late.query("COMMIT");
     await sync();
     expect(await feed.rows()).toEqual(["1", "2", "3", "4"]);
+  },
+);
+
+test.each(["date", "timestamptz"])(
+  "appending by a %s takes rows later than the lookback, and neither repeats changed rows nor loses deleted ones",
+  async (type) => {
+    const log = `CREATE TABLE log AS SELECT i AS id, (date '2020-01-01' + i / 3)::${type} AS at, 'old' AS v
+      FROM generate_series(1, 900) i`;
+    const { db, feed, sync, snapshots } = await mirrored(log, { query: "TABLE log", watermark: "at" });
+    await sync();
+    const first = await feed.rows("t", ["id", "v"]);
+    await db.sql(`INSERT INTO log SELECT -id, at, 'late' FROM log WHERE id = 600 UNION ALL SELECT * FROM log WHERE id = 400;
+      UPDATE log SET v = 'changed' WHERE id IN (601, 700); DELETE FROM log WHERE id < 300;
+      INSERT INTO log VALUES (0, '-infinity', 'late')`);
+    await sync();
+    const before = await snapshots();
+    await sync();
+    expect(await feed.rows("t", ["id", "v"])).toEqual([...first, "-600|late", "400|old", "0|late"].sort());
+    expect(await snapshots()).toBe(before);
   },
 );
 
@@ -440,7 +461,6 @@ test.each([
   ["query: SELECT 1", /lake\.yaml:\d: mirrors\.q\.to is missing/],
   ["query: SELECT 1\n    to: t\n    watermrk: a", /lake\.yaml:6: Unknown key watermrk.*Did you mean watermark/],
   ["query: SELECT 1\n    to: t\n    lookback: 5m", /lake\.yaml:6: .*lookback needs a watermark/],
-  ["query: SELECT 1\n    to: t\n    reconcile: true", /lake\.yaml:6: .*reconcile needs a key/],
 ])("a mistake in a query mirror's keys is named with its line (case %#)", (keys, message) => {
   expect(() => parseConfig(`mirrors:\n  q:\n    source: postgres://localhost/db\n    ${keys}\n`, "lake.yaml")).toThrow(
     message,

@@ -22,9 +22,9 @@ export interface QueryConfig {
   readonly places: Readonly<Record<"query" | "to" | "watermark" | "key" | "lookback", string>>;
 }
 
-/** Without a watermark each refresh reads everything anyway, and without a key the table keeps what the source drops. */
-export function reconciles({ reconcile, watermark, key }: QueryConfig): boolean {
-  return reconcile && watermark !== undefined && key.length > 0;
+/** Without a watermark each refresh reads everything anyway. */
+export function reconciles({ reconcile, watermark }: QueryConfig): boolean {
+  return reconcile && watermark !== undefined;
 }
 
 export interface QueryContext {

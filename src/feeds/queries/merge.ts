@@ -37,6 +37,13 @@ function reaches({ file }: LiveFile, { shape, placement }: Merge, from: bigint |
   return (decodeScalar(type, metrics.upper) as bigint | number) >= from;
 }
 
+export interface Narrowing {
+  /** The files in which the rows may lie. */
+  readonly within?: (file: LiveFile) => boolean;
+  /** Chooses among the rows that the table lacks. */
+  readonly choose?: (rows: Batch) => Promise<Batch>;
+}
+
 /**
  * Brings the query's rows that meet the condition into the edit. Each that the table has already is crossed off
  * `unseen`, a copy of the edit. So a row is new only as often as the source has it more than the lake does.
@@ -45,7 +52,7 @@ export async function mergeRows(
   { db, shape, placement, edit, onProgress }: Merge,
   unseen: TableEdit,
   condition: string | undefined,
-  within?: (file: LiveFile) => boolean,
+  { within, choose }: Narrowing = {},
 ): Promise<Merged> {
   const watermark = shape.watermark!;
   const key = shape.key.map((at) => placement.targets[at]!);
@@ -64,9 +71,11 @@ export async function mergeRows(
       unseen.delete(known);
       const fresh = unmatched(known, batch.length);
       if (fresh.length === 0) continue;
-      rowCount += fresh.length;
-      tallies = sumTallies([...tallies, ...tallyInfinities(shape, rows, fresh.length)]);
-      const news = takeBatch(batch, fresh);
+      const lacking = takeBatch(batch, fresh);
+      const news = (await choose?.(lacking)) ?? lacking;
+      if (news.length === 0) continue;
+      rowCount += news.length;
+      tallies = sumTallies([...tallies, ...tallyInfinities(shape, rows, news.length)]);
       if (key.length === 0) yield news;
       else {
         const replaced = await findEqual(edit, news, key);
@@ -82,5 +91,5 @@ export async function mergeRows(
 /** Merges the rows from this watermark on. */
 export async function mergeWindow(merge: Merge, from: bigint | undefined): Promise<Merged> {
   const condition = fromCondition(merge.shape.watermark!, from);
-  return mergeRows(merge, await merge.copyOfEdit(), condition, (file) => reaches(file, merge, from));
+  return mergeRows(merge, await merge.copyOfEdit(), condition, { within: (file) => reaches(file, merge, from) });
 }

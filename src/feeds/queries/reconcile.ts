@@ -6,8 +6,9 @@ import { asOptional } from "../../format/index.js";
 import { type Connection, quoteName, subquery } from "../../postgres/index.js";
 import type { TableEdit } from "../../writer/index.js";
 import { DIGEST_BITS, type DigestedColumn, digestRows, digestSql } from "./digest.js";
+import { findEqual, unmatched } from "./matching.js";
 import { type Merge, type Merged, mergeRows } from "./merge.js";
-import { ticksOf } from "./watermark.js";
+import { isWatermarkType, ticksOf } from "./watermark.js";
 
 /** A range costs about 40 bytes on the wire each time, and all of its rows when it differs. */
 const RANGE_ROWS = 250;
@@ -21,8 +22,8 @@ function liveRows(edit: TableEdit): number {
 }
 
 /**
- * Cuts the keys into ranges of about equally many of the table's rows. A whole number keeps its order, so that deleting
- * the oldest rows touches few ranges. Any other key is ordered by its digest, on which no collation bears.
+ * Cuts the keys into ranges of about equally many of the table's rows. A whole number or a time keeps its order, so that
+ * deleting the oldest rows touches few ranges. Any other key is ordered by its digest, on which no collation bears.
  */
 class KeyRanges {
   private bounds = new Float64Array(0);
@@ -38,8 +39,7 @@ class KeyRanges {
 
   /** For the number of a row's range. */
   get sql(): string {
-    const position = this.isNumber ? `${quoteName(this.columns[0]!.source.name)}::int8` : digestSql(this.columns);
-    return `coalesce(width_bucket(${position}::float8, '{${this.bounds.join()}}'::float8[]), 0)`;
+    return `coalesce(width_bucket(${this.positionSql}::float8, '{${this.bounds.join()}}'::float8[]), 0)`;
   }
 
   async cut(edit: TableEdit): Promise<void> {
@@ -70,13 +70,22 @@ class KeyRanges {
     });
   }
 
-  private get isNumber(): boolean {
-    return this.fields.length === 1 && (this.fields[0]!.type === "int" || this.fields[0]!.type === "long");
+  private get isOrdered(): boolean {
+    return this.fields.length === 1 && isWatermarkType(this.fields[0]!.type);
+  }
+
+  /** An ordered key counts in the unit in which the lake stores it. */
+  private get positionSql(): string {
+    if (!this.isOrdered) return digestSql(this.columns);
+    const { source, type } = this.columns[0]!;
+    const name = quoteName(source.name);
+    if (type === "int" || type === "long") return `${name}::int8`;
+    return `(extract(epoch FROM ${name}) ${type === "date" ? "/ 86400" : "* 1e6"})`;
   }
 
   private positions({ fields, columns, length }: Batch): Float64Array {
     const key = this.fields.map(({ id }): Column => columns[fields.findIndex((field) => field.id === id)]!);
-    return this.isNumber ? Float64Array.from<number | bigint>(ticksOf(key[0]!), Number) : digestRows(key, length);
+    return this.isOrdered ? Float64Array.from<number | bigint>(ticksOf(key[0]!), Number) : digestRows(key, length);
   }
 }
 
@@ -119,34 +128,51 @@ async function tableDigests(
 }
 
 /**
- * Makes the edit equal to the query's whole result. Each side adds up the digests of its own rows in each key range,
- * so only the sums cross the wire, and the rows of the ranges that differ.
+ * Appends the rows whose watermark the source has more often than the table. A row that has only changed since it was
+ * appended is none of those, and only the table's rows that equal none of the source's can tell which those are.
+ */
+async function appendLateRows(merge: Merge, condition: string, watermark: readonly Field[]): Promise<Merged> {
+  const changed = await merge.copyOfEdit();
+  await mergeRows(merge, changed, condition, { choose: async (rows) => sliceBatch(rows, 0, 0) });
+  const choose = async (rows: Batch): Promise<Batch> => {
+    const earlier = await findEqual(changed, rows, watermark);
+    changed.delete(earlier);
+    return takeBatch(rows, unmatched(earlier, rows.length));
+  };
+  return mergeRows(merge, await merge.copyOfEdit(), condition, { choose });
+}
+
+/**
+ * Makes the edit equal to the query's whole result or, without a key, gives it the rows that it has missed. Each side
+ * adds up the digests of its own rows in each range, so only the sums cross the wire, and the rows of the ranges that differ.
  */
 export async function reconcile(merge: Merge): Promise<Omit<Merged, "span">> {
   const { db, shape, placement, edit } = merge;
-  const mirrored = [...shape.columns.keys()].filter((at) => placement.targets[at]);
+  const appends = shape.key.length === 0;
+  const key = appends ? [shape.watermark!.place] : shape.key;
+  const mirrored = appends ? key : [...shape.columns.keys()].filter((at) => placement.targets[at]);
+  // Once the watermark's column has been dropped in the lake, nothing there tells a late row.
+  if (!key.every((at) => placement.targets[at])) return { rowCount: 0, tallies: [] };
   const fieldsAt = (places: readonly number[]): Field[] => places.map((at) => asOptional(placement.targets[at]!));
   const columnsAt = (places: readonly number[]): DigestedColumn[] =>
     places.map((at) => ({ source: shape.columns[at]!.source, type: placement.targets[at]!.type }));
-  const ranges = new KeyRanges(fieldsAt(shape.key), columnsAt(shape.key));
+  const ranges = new KeyRanges(fieldsAt(key), columnsAt(key));
   await ranges.cut(edit);
   const scanning = childController(merge.signal);
   const [theirs, ours] = await Promise.all([
     sourceDigests(db, shape.query, columnsAt(mirrored), ranges),
     tableDigests(edit, fieldsAt(mirrored), ranges, { ...merge, signal: scanning.signal }),
   ]).finally(() => scanning.abort());
-  const differing = new Set([...ours.keys()].filter((range) => ours[range] !== theirs[range]));
+  const differing = new Set([...ours.keys()].filter((at) => ours[at] !== theirs[at] && !(appends && theirs[at] === 0)));
   if (differing.size === 0) return { rowCount: 0, tallies: [] };
 
+  const condition = `${ranges.sql} = ANY ('{${[...differing].join()}}'::int[])`;
+  if (appends) return appendLateRows(merge, condition, fieldsAt(key));
   const unseen = await merge.copyOfEdit();
-  const { rowCount, tallies } = await mergeRows(
-    merge,
-    unseen,
-    `${ranges.sql} = ANY ('{${[...differing].join()}}'::int[])`,
-  );
+  const { rowCount, tallies } = await mergeRows(merge, unseen, condition);
   const rowsBefore = liveRows(edit);
   for (const file of unseen.files())
-    for await (const rows of unseen.scan(file, fieldsAt(shape.key))) {
+    for await (const rows of unseen.scan(file, fieldsAt(key))) {
       const rowRanges = ranges.of(rows);
       edit.deleteAt(
         file.file.path,

@@ -101,12 +101,11 @@ const queryMirrorSchema = z
     lookback: parsed("a duration with a unit (s, m, h, d) or, for an integer watermark, a whole number", lookback)
       .optional()
       .describe("How long after its watermark was set a row may commit. 5m by default."),
-    reconcile: flag.optional().describe("With a key, finds deletes and late rows too. True by default."),
+    reconcile: flag.optional().describe("Finds late rows too, and with a key deletes. True by default."),
     refresh_interval: duration("100ms", "30d").prefault("30s").describe("The rest between refreshes."),
     parallel_copies: parallelCopies.describe("How many ranges a whole read takes at once."),
   })
-  .refine(({ watermark, lookback }) => watermark || !lookback, { path: ["lookback"], error: "needs a watermark" })
-  .refine(({ key, reconcile }) => key.length > 0 || !reconcile, { path: ["reconcile"], error: "needs a key" });
+  .refine(({ watermark, lookback }) => watermark || !lookback, { path: ["lookback"], error: "needs a watermark" });
 
 /** Its keys tell which kind a mirror is meant to be, so that a mistake is worded for that kind alone. */
 const mirrorSchema = z.unknown().transform((input, context) => {
