@@ -1,5 +1,5 @@
 import { type Batch, takeBatch } from "../../columns/index.js";
-import { decodeScalar, metricsOf } from "../../format/index.js";
+import { decodeScalar, type Field, metricsOf } from "../../format/index.js";
 import { type Connection, copyRows } from "../../postgres/index.js";
 import { type ColumnTally, sumTallies } from "../../system-tables/index.js";
 import type { LiveFile, TableEdit } from "../../writer/index.js";
@@ -40,8 +40,10 @@ function reaches({ file }: LiveFile, { shape, placement }: Merge, from: bigint |
 export interface Narrowing {
   /** The files in which the rows may lie. */
   readonly within?: (file: LiveFile) => boolean;
+  /** The fields by which the table has a row already. By default all. */
+  readonly by?: readonly Field[];
   /** Chooses among the rows that the table lacks. */
-  readonly choose?: (rows: Batch) => Promise<Batch>;
+  readonly choose?: (rows: Batch) => Batch;
 }
 
 /**
@@ -52,7 +54,7 @@ export async function mergeRows(
   { db, shape, placement, edit, onProgress }: Merge,
   unseen: TableEdit,
   condition: string | undefined,
-  { within, choose }: Narrowing = {},
+  { within, by, choose }: Narrowing = {},
 ): Promise<Merged> {
   const watermark = shape.watermark!;
   const key = shape.key.map((at) => placement.targets[at]!);
@@ -67,12 +69,12 @@ export async function mergeRows(
       if (misfits) throw new MisfitError(misfits);
       span = joinSpans(span, spanOf(rows.columns[watermark.place]!.column));
       const batch = asBatch(rows, placement.targets);
-      const known = await findEqual(unseen, batch, batch.fields, within);
+      const known = await findEqual(unseen, batch, by ?? batch.fields, within);
       unseen.delete(known);
       const fresh = unmatched(known, batch.length);
       if (fresh.length === 0) continue;
       const lacking = takeBatch(batch, fresh);
-      const news = (await choose?.(lacking)) ?? lacking;
+      const news = choose?.(lacking) ?? lacking;
       if (news.length === 0) continue;
       rowCount += news.length;
       tallies = sumTallies([...tallies, ...tallyInfinities(shape, rows, news.length)]);

@@ -6,7 +6,6 @@ import { asOptional } from "../../format/index.js";
 import { type Connection, quoteName, subquery } from "../../postgres/index.js";
 import type { TableEdit } from "../../writer/index.js";
 import { DIGEST_BITS, type DigestedColumn, digestRows, digestSql } from "./digest.js";
-import { findEqual, unmatched } from "./matching.js";
 import { type Merge, type Merged, mergeRows } from "./merge.js";
 import { isWatermarkType, ticksOf } from "./watermark.js";
 
@@ -16,6 +15,8 @@ const MAX_RANGES = 32_768;
 const MODULUS = 2 ** DIGEST_BITS;
 /** Between so many rows, the process's other work gets a turn. */
 const SLICE_ROWS = 8192;
+/** Past so many late watermarks, as after a backfill, they are not told from the others in their ranges. */
+const MAX_LATE_WATERMARKS = 2 ** 20;
 
 function liveRows(edit: TableEdit): number {
   return edit.files().reduce((sum, file) => sum + file.liveRows, 0);
@@ -127,17 +128,21 @@ async function tableDigests(
   return digests;
 }
 
-/**
- * Appends the rows whose watermark the source has more often than the table. A row that has only changed since it was
- * appended is none of those, and only the table's rows that equal none of the source's can tell which those are.
- */
-async function appendLateRows(merge: Merge, condition: string, watermark: readonly Field[]): Promise<Merged> {
-  const changed = await merge.copyOfEdit();
-  await mergeRows(merge, changed, condition, { choose: async (rows) => sliceBatch(rows, 0, 0) });
-  const choose = async (rows: Batch): Promise<Batch> => {
-    const earlier = await findEqual(changed, rows, watermark);
-    changed.delete(earlier);
-    return takeBatch(rows, unmatched(earlier, rows.length));
+/** Appends what the table lacks at each watermark that the source has more often. Elsewhere, rows have only changed. */
+async function appendLateRows(merge: Merge, condition: string, watermark: Field): Promise<Omit<Merged, "span">> {
+  const late = new Set<number>();
+  const digestsOf = ({ fields, columns, length }: Batch): Float64Array =>
+    digestRows([columns[fields.findIndex(({ id }) => id === watermark.id)]!], length);
+  const note = (rows: Batch): Batch => {
+    if (late.size < MAX_LATE_WATERMARKS) for (const digest of digestsOf(rows)) late.add(digest);
+    return sliceBatch(rows, 0, 0);
+  };
+  await mergeRows(merge, await merge.copyOfEdit(), condition, { by: [watermark], choose: note });
+  if (late.size === 0) return { rowCount: 0, tallies: [] };
+  const choose = (rows: Batch): Batch => {
+    const digests = digestsOf(rows);
+    const isLate = (row: number): boolean => late.size >= MAX_LATE_WATERMARKS || late.has(digests[row]!);
+    return takeBatch(rows, Int32Array.from(digests.keys()).filter(isLate));
   };
   return mergeRows(merge, await merge.copyOfEdit(), condition, { choose });
 }
@@ -167,7 +172,7 @@ export async function reconcile(merge: Merge): Promise<Omit<Merged, "span">> {
   if (differing.size === 0) return { rowCount: 0, tallies: [] };
 
   const condition = `${ranges.sql} = ANY ('{${[...differing].join()}}'::int[])`;
-  if (appends) return appendLateRows(merge, condition, fieldsAt(key));
+  if (appends) return appendLateRows(merge, condition, fieldsAt(key)[0]!);
   const unseen = await merge.copyOfEdit();
   const { rowCount, tallies } = await mergeRows(merge, unseen, condition);
   const rowsBefore = liveRows(edit);
