@@ -61,6 +61,11 @@ test("a lake that others could read is put right, and one that is shared with a 
   expect((await lake.attempt("sql", "SELECT * FROM a")).stderr).toMatch(/Only this account can read/);
   expect(shell("find warehouse lake.db .lake -maxdepth 0 -perm /077")).toBe("");
 
+  await lake.call("backup", "saved");
+  shell("chmod -R go+rX saved");
+  await lake.call("backup", "saved");
+  expect(shell("find saved -maxdepth 0 -perm /077")).toBe("");
+
   shell("chmod -R g+rX,o= warehouse; find warehouse -type d -exec chmod g+s {} +");
   await lake.call("sql", "CREATE TABLE b AS SELECT * FROM a");
   expect(shell("find warehouse ! -perm -g+r -o -perm /007")).toBe("");
@@ -86,4 +91,9 @@ test("a secret is told from a fact about one, and from a word that only contains
     false,
     false,
   ]);
+});
+
+test("a number is a secret only if its name says that the secret is made of digits", () => {
+  const names = ["ssn", "card_number", "cvv", "tokens", "input_token", "otp_attempts"];
+  expect(names.filter((name) => looksLikeSecret(name, "bigint"))).toEqual(["ssn", "card_number", "cvv"]);
 });

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { isLakeError, LakeError, retry } from "../../base/index.js";
 import type { CatalogContents, TableLocations } from "../../catalog/index.js";
-import { joinLocation } from "../../storage/index.js";
+import { joinLocation, makePrivate, parseLocation } from "../../storage/index.js";
 import { deleteFiles } from "../table-files.js";
 import {
   type BackedUpFile,
@@ -124,6 +124,14 @@ async function writeBackup(context: BackupContext): Promise<BackedUp> {
   return { ...transferOf(index, copies.copied), isEncrypted, repaired: copies.repaired, outside };
 }
 
+/** Mends what earlier backups left: a folder that others can read, and uploads that were killed. */
+async function tidyFolder({ storage, folder }: BackupContext): Promise<void> {
+  const location = parseLocation(folder);
+  if (location.kind === "disk") makePrivate(location.path);
+  // No other backup is under way. Lacking the right to do this costs money, and must not cost the backup.
+  await storage.abortIdleUploads(joinLocation(folder, FILES_FOLDER), Date.now()).catch(() => undefined);
+}
+
 /**
  * Copies the catalog as of one instant, and every file that it needs, while the lake goes on. A backup that is already
  * in the folder stays whole until the new one is, and then loses the files that only it had.
@@ -136,6 +144,7 @@ export async function backUp(context: BackupContext): Promise<BackedUp> {
   const lease = await catalog.acquireLease(`backup/${createHash("sha256").update(folder).digest("hex")}`);
   if (!lease) throw new LakeError("refused", `Another process is writing a backup to ${folder}.`);
   try {
+    await tidyFolder(context);
     return await writeBackup(context);
   } finally {
     await lease.release();
