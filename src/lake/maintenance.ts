@@ -6,6 +6,7 @@ import { sweepCache } from "./cache.js";
 import type { LakeConfig } from "./config/load.js";
 import { outputConfigs } from "./config/outputs.js";
 import type { Lake } from "./open.js";
+import { openSql } from "./sql.js";
 
 export type MaintenanceTasks = {
   tend(input: { table: TableEntry; cleansUp: boolean }, control: TaskControl): Promise<Report | undefined>;
@@ -35,6 +36,7 @@ export async function maintenanceOf(lake: Lake, signal: AbortSignal): Promise<Ma
     policy: policyOf(config),
     neighbours: neighboursOf(catalog, [...config.mirrors.keys()], config.cache, outputConfigs(config)),
     signal,
+    locate: async (table, search) => (await openSql(lake)).locate(table, search, { signal }),
   };
 }
 

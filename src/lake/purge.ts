@@ -4,7 +4,6 @@ import type { PurgeNeighbours } from "../maintenance/index.js";
 import { MirrorActivity } from "../mirror/index.js";
 import { mirrorsOf } from "./mirrors.js";
 import type { Lake } from "./open.js";
-import { openSql } from "./sql.js";
 
 const LONGEST_SETTLING_MS = 15_000;
 
@@ -25,7 +24,6 @@ export function purgeNeighboursOf(lake: Lake, signal: AbortSignal): PurgeNeighbo
     return outcomes.every(({ status }) => status === "fulfilled");
   };
   return {
-    locate: async (table, search) => (await openSql(lake)).locate(table, search, { signal }),
     settle,
     async clearSpools(table) {
       const activity = mirrors.find(({ name }) => name === table.model.mirror?.mirror)?.activity;

@@ -37,8 +37,6 @@ export interface Neighbours {
 
 /** What only a purge needs of the rest of Lake. */
 export interface PurgeNeighbours {
-  /** The positions of the rows that the search finds, by data file. */
-  locate(table: StoredTable, search: RowSearch): Promise<ReadonlyMap<string, ArrayLike<number>>>;
   /** Waits until running mirrors have committed or given up all that they had begun. False if that cannot be told. */
   settle(table: StoredTable): Promise<boolean>;
   /** Deletes the spools that a mirror no longer needs, but was killed before it could remove. */
@@ -53,6 +51,8 @@ export interface MaintenanceContext {
   readonly policy: Policy;
   readonly neighbours: Neighbours;
   readonly signal: AbortSignal;
+  /** The positions of the rows that the search finds, by data file. */
+  locate(table: StoredTable, search: RowSearch): Promise<ReadonlyMap<string, ArrayLike<number>>>;
 }
 
 /**

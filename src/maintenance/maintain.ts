@@ -1,5 +1,4 @@
 import { count, formatBytes } from "../base/index.js";
-import { HOLD_TAG } from "../catalog/index.js";
 import { UnsupportedError } from "../reader/index.js";
 import { forbidsCleanUp } from "../table-files/index.js";
 import { cleanUp } from "./clean-up.js";
@@ -8,8 +7,10 @@ import { dueFiles, type Effort, inRounds } from "./compaction/compaction-plan.js
 import { erasureTimes, type MaintenanceContext } from "./context.js";
 import { eraseFromFiles, isErasureDue, overdueRefs, sealErasure } from "./erasure/erasure.js";
 import { eraseHiddenColumns, unerasedFields } from "./erasure/hidden-columns.js";
+import { eraseFromOldRefs } from "./erasure/refs.js";
 import { deleteRejects, isRejects } from "./erasure/rejects.js";
 import { commitChange, ImportError, type Job, loadTable, openEdit, type TableRef, tryJob, withJob } from "./job.js";
+import { isRestorePoint } from "./restore-points.js";
 import { expiryChange, planExpiry } from "./retention.js";
 
 /** With `false`, a table is left to whatever else maintains it. */
@@ -18,7 +19,6 @@ const ENABLED_PROPERTY = "maintenance.enabled";
 const THOROUGH_SWEEPS = 2;
 /** In the background, a few snapshots too many are not worth a metadata file. */
 const EXPIRY_SLACK = 0.1;
-const HELD_NOTE = "purge_within cannot erase the rows that it is held at, until CALL system.adopt_version";
 const OUTPUT_NOTE = "its files hold the values of hidden columns until its outputs have caught up";
 
 /** What one pass over a table did. Plain data, so that it can cross to another thread. */
@@ -66,6 +66,7 @@ async function compact(job: Job, effort: Effort, report: Report): Promise<void> 
     // It has the hash of each key that was ever in a file, and is made again from the files that are left.
     await job.io.removeKeyIndex((await loadTable(job)).metadata.location);
   }
+  if (purgeWithinMs) await eraseFromOldRefs(job, erasureTimes(purgeWithinMs).rewriteMs, startMs);
   for (let sweep = 0; sweep < (effort === "thorough" ? THOROUGH_SWEEPS : 1); sweep++) {
     const table = await loadTable(job);
     const rounds = inRounds(table, dueFiles(table, (await openEdit(job, table)).files(), effort));
@@ -83,10 +84,9 @@ async function expire(job: Job, effort: Effort, report: Report): Promise<void> {
   await commitChange(job, async (table) => {
     const nowMs = Date.now();
     const historyMs = policy.purgeWithinMs && erasureTimes(policy.purgeWithinMs).historyMs;
-    const overdue = historyMs ? await overdueRefs(job, table, nowMs - historyMs) : [];
+    const overdue = historyMs ? (await overdueRefs(job, table, nowMs - historyMs)).filter(isRestorePoint) : [];
     const plan = planExpiry(table, { policy, nowMs, overdue, inUse: await neighbours.snapshotsInUse(table) });
     const { addedTags, droppedRefs, snapshotIds } = plan;
-    if (overdue.includes(HOLD_TAG) && !report.notes.includes(HELD_NOTE)) report.notes.push(HELD_NOTE);
     const slack = effort === "due" && !historyMs ? table.metadata.snapshots.length * EXPIRY_SLACK : 0;
     const isWorthIt = addedTags.size + droppedRefs.length > 0 || snapshotIds.length > slack;
     report.snapshotsExpired = isWorthIt ? snapshotIds.length : 0;

@@ -25,7 +25,7 @@ export interface RetentionTerms {
   readonly policy: Policy;
   readonly nowMs: number;
   readonly inUse: readonly bigint[];
-  /** Refs that hold rows which must be erased by now. */
+  /** Restore points that hold rows which must be erased by now. */
   readonly overdue: readonly string[];
 }
 

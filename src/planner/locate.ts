@@ -40,7 +40,10 @@ function rowsAt(stored: StoredTable, snapshot?: Snapshot): Source {
 }
 
 /** What tells that a row of these snapshots is one of main's: the key or, without one that has lasted, the whole row. */
-function identifyingColumns(stored: StoredTable, snapshots: readonly Snapshot[]): string[] {
+function identifyingColumns(
+  stored: StoredTable,
+  snapshots: readonly Snapshot[],
+): { columns: string[]; hasKey: boolean } {
   const { metadata, model } = stored;
   const lasting = currentSchema(metadata).fields.filter(
     ({ id }) => !isBlank(model, id) && snapshots.every((each) => writtenFields(stored, each).some((f) => f.id === id)),
@@ -49,13 +52,26 @@ function identifyingColumns(stored: StoredTable, snapshots: readonly Snapshot[])
   const hasKey = key.length > 0 && key.every((id) => lasting.some((field) => field.id === id));
   const isOfRow = (id: number): boolean =>
     model.mirror?.columns.some(({ fieldId, attnum }) => fieldId === id && attnum <= MAX_ATTNUM) ?? true;
-  return lasting.filter(({ id }) => (hasKey ? key.includes(id) : isOfRow(id))).map(({ name }) => quoteName(name));
+  const fields = lasting.filter(({ id }) => (hasKey ? key.includes(id) : isOfRow(id)));
+  return { columns: fields.map(({ name }) => quoteName(name)), hasKey };
+}
+
+/** SQL for the rows that one relation has and the other lacks. */
+function difference(columns: readonly string[], from: string, other: string): string {
+  return `SELECT ${columns.join(", ")} FROM ${from} EXCEPT SELECT ${columns.join(", ")} FROM ${other}`;
+}
+
+/** Of the rows that are gone, those that share no value with a row that has come since, and so were not updated. */
+function withoutUpdates(columns: readonly string[], then: string, now: string): string {
+  const tests = columns.map((column) => `NOT EXISTS (FROM lake_new WHERE lake_new.${column} = lake_old.${column})`);
+  return `WITH lake_new AS MATERIALIZED (${difference(columns, now, then)})
+    FROM (${difference(columns, then, now)}) lake_old WHERE ${tests.join(" AND ")}`;
 }
 
 export async function locateRows(
   context: Context,
   stored: StoredTable,
-  { snapshot, condition, deletedSince }: RowSearch,
+  { snapshot, condition, deletedSince, sparesUpdates }: RowSearch,
 ): Promise<Map<string, number[]>> {
   const { name } = stored;
   const source = { ...rowsAt(stored, snapshot), located: true };
@@ -67,9 +83,9 @@ export async function locateRows(
       { name, alias: "then", source: rowsAt(stored, deletedSince) },
       { name, alias: "now", source: rowsAt(stored) },
     );
-    const columns = identifyingColumns(stored, [snapshot, deletedSince]);
-    const list = columns.join(", ");
-    const gone = `SELECT ${list} FROM ${givenRelation(1, "then")} EXCEPT SELECT ${list} FROM ${givenRelation(2, "now")}`;
+    const { columns, hasKey } = identifyingColumns(stored, [snapshot, deletedSince]);
+    const [then, now] = [givenRelation(1, "then"), givenRelation(2, "now")];
+    const gone = (sparesUpdates && !hasKey ? withoutUpdates : difference)(columns, then, now);
     const same = columns.map((column) => `lake_gone.${column} IS NOT DISTINCT FROM ${rows}.${column}`).join(" AND ");
     // With no column in common, main has been replaced, and none of its rows are left.
     tests.push(same ? `EXISTS (FROM (${gone}) lake_gone WHERE ${same})` : String(snapshot === deletedSince));

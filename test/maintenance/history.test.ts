@@ -214,8 +214,8 @@ test("under purge_within a deleted row is in no file after that time, whatever e
   for (let day = 0; day < 32; day++) {
     pass(DAY_MS);
     await t.tend();
-    if (day === 10) expect(await t.rows(FIELDS, "old")).toHaveLength(3);
+    if (day === 5) expect(await t.rows(FIELDS, "old")).toHaveLength(3);
   }
   expect(await placesHolding(t.folder, "forget-me")).toEqual([]);
-  expect(sorted(await t.rows())).toEqual(["2|stays", "3|stays"]);
+  for (const ref of ["main", "old", "side"]) expect(sorted(await t.rows(FIELDS, ref))).toEqual(["2|stays", "3|stays"]);
 });

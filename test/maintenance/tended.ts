@@ -19,6 +19,7 @@ import {
   type PurgeNeighbours,
   tendTable,
 } from "../../src/maintenance/index.js";
+import { Session } from "../../src/planner/index.js";
 import { liveEntries, readManifests, tableReader } from "../../src/reader/index.js";
 import { openStorage } from "../../src/storage/index.js";
 import { Imports } from "../../src/table-files/index.js";
@@ -42,7 +43,6 @@ export const ALONE: Neighbours = {
 };
 
 export const NO_MIRROR: PurgeNeighbours = {
-  locate: async () => new Map(),
   settle: async () => true,
   clearSpools: async () => undefined,
 };
@@ -74,6 +74,11 @@ export async function tendedTable({ fields = FIELDS, policy, partitioned = false
     io: newIo(),
     policy: { ...EAGER, ...policy },
     signal: new AbortController().signal,
+    locate: async (table, search) =>
+      new Session({ catalog, io: newIo(), fileCache: { folder: join(folder, "sql"), limitBytes: 2 ** 20 } }).locate(
+        table,
+        search,
+      ),
     neighbours: { ...ALONE, imported: async (io) => (await imports.claims(io)).isRead },
   };
   const target = { name, uuid };

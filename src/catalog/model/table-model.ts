@@ -118,6 +118,8 @@ export interface RowSearch {
   readonly condition?: string | undefined;
   /** The row was in this snapshot of main, and main has it no more. */
   readonly deletedSince?: Snapshot | undefined;
+  /** Without a key, an update looks like a delete. This spares each row that may only have been updated. */
+  readonly sparesUpdates?: boolean | undefined;
 }
 
 /** All that the pure rules need of a table. A StoredTable is one. */

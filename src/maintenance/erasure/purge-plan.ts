@@ -13,16 +13,13 @@ import { forbidsCleanUp } from "../../table-files/index.js";
 import type { MaintenanceContext, PurgeNeighbours } from "../context.js";
 import type { TableRef } from "../job.js";
 import { isRestorePoint } from "../restore-points.js";
-import { pinnedSnapshots, searchIn } from "./refs.js";
+import { type Named, pinnedSnapshots, searchIn } from "./refs.js";
 import { countRejects } from "./traces.js";
 
 export type PurgeContext = MaintenanceContext & PurgeNeighbours;
 
-export interface PurgeRequest {
+export interface PurgeRequest extends Named {
   readonly table: TableRef;
-  /** A condition in SQL, for live rows to erase. */
-  readonly where?: string | undefined;
-  readonly columns: readonly string[];
 }
 
 export interface PurgedColumn {
@@ -122,7 +119,7 @@ export async function planPurge(context: PurgeContext, request: PurgeRequest): P
   const refs: PurgePlan["refs"][number][] = [];
   for (const pinned of pinnedSnapshots(table)) {
     const names = pinned.heads.filter((name) => !isRestorePoint(name));
-    const lostRows = names.length > 0 ? await countRows(searchIn(table, pinned, request.where)) : 0;
+    const lostRows = names.length > 0 ? await countRows(searchIn(table, pinned, request)) : 0;
     refs.push(...names.map((name) => ({ name, type: findRef(table.metadata, name)?.type ?? "branch", lostRows })));
   }
   const fieldIds = columns.flatMap((column) => column.fieldIds);

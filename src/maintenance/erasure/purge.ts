@@ -25,9 +25,9 @@ export interface Purged extends Deleted {
 }
 
 /** A row that is updated after it was found lies elsewhere by the commit, and takes another search. */
-async function deleteMatches(context: PurgeContext, job: Job, condition: string): Promise<void> {
+async function deleteMatches(job: Job, condition: string): Promise<void> {
   for (let search = 0; search < MAX_SEARCHES; search++) {
-    const matches = await context.locate(await loadTable(job), { condition });
+    const matches = await job.locate(await loadTable(job), { condition });
     let hasMissed = false;
     await commitChange(job, async (table) => {
       const edit = await openEdit(job, table);
@@ -121,9 +121,9 @@ export function purgeTable(context: PurgeContext, request: PurgeRequest): Promis
   return withJob(context, request.table, async (leased) => {
     const job = { ...leased, copiesImports: true };
     await checkPurgeable(job, await loadTable(job));
-    if (request.where !== undefined) await deleteMatches(context, job, request.where);
+    if (request.where !== undefined) await deleteMatches(job, request.where);
     await dropRefs(job, (table) => refNames(table).filter(isRestorePoint));
-    await deleteFromRefs(job, request.where, context.locate);
+    await deleteFromRefs(job, request);
     const table = await loadTable(job);
     const columns = purgedColumns(table, request.columns);
     const dropping = droppingCommit(table, columns);

@@ -27,7 +27,8 @@ import { inRounds } from "../compaction/compaction-plan.js";
 import { Rewrite } from "../compaction/rewrite.js";
 import type { MaintenanceContext } from "../context.js";
 import { commitChange, type Job, loadTable, openEdit } from "../job.js";
-import { holdsOtherFields, sealOf, sealSummary } from "./erasure.js";
+import { isRestorePoint } from "../restore-points.js";
+import { holdsOtherFields, overdueRefs, sealOf, sealSummary } from "./erasure.js";
 
 /** The branch that an edit believes it is writing to. It is never committed. */
 const SCRATCH_REF = "lake-erasure";
@@ -53,10 +54,19 @@ export function pinnedSnapshots({ metadata, model }: StoredTable): Pinned[] {
     .filter(({ heads, forks }) => heads.length + forks.length > 0);
 }
 
+/** What a purge asks for besides the deleted rows. */
+export interface Named {
+  /** A condition in SQL, for live rows to erase. */
+  readonly where?: string | undefined;
+  readonly columns: readonly string[];
+}
+
 /** What a purge takes from the snapshot: the rows that match, and those that came from main and are gone there. */
-export function searchIn(table: StoredTable, { snapshot, heads }: Pinned, condition: string | undefined): RowSearch {
+export function searchIn(table: StoredTable, { snapshot, heads }: Pinned, { where, columns }: Named): RowSearch {
   const own = heads.map((name) => findBranch(table, name)).find((branch) => branch?.hasOwnRows);
-  return { snapshot, condition, deletedSince: own ? findSnapshot(table.metadata, own.forkSnapshotId) : snapshot };
+  const deletedSince = own ? findSnapshot(table.metadata, own.forkSnapshotId) : snapshot;
+  // Whoever names what to erase does not mean other rows to go on a suspicion.
+  return { snapshot, condition: where, deletedSince, sparesUpdates: where !== undefined || columns.length > 0 };
 }
 
 function schemaOf({ metadata }: StoredTable, snapshot: Snapshot): Schema {
@@ -110,16 +120,22 @@ export function refsMoved({ name }: StoredTable): LakeError {
   );
 }
 
-/** Deletes from each tag and branch the rows that `locate` finds there. Their bytes stay, as after any delete. */
-export async function deleteFromRefs(
-  job: Job,
-  condition: string | undefined,
-  locate: (table: StoredTable, search: RowSearch) => Promise<ReadonlyMap<string, ArrayLike<number>>>,
-): Promise<void> {
+/** The snapshots that these refs pin, by default all. */
+function pinnedBy(table: StoredTable, refs: readonly string[] | undefined): Pinned[] {
+  const isChosen = (name: string): boolean => refs?.includes(name) ?? true;
+  return pinnedSnapshots(table).filter(({ heads, forks }) => [...heads, ...forks].some(isChosen));
+}
+
+function unsealed(table: StoredTable, erasure: string, refs: readonly string[] | undefined): Pinned[] {
+  return pinnedBy(table, refs).filter(({ snapshot }) => !sealOf(table.metadata, snapshot, erasure));
+}
+
+/** Deletes from tags and branches the rows that a purge takes. Their bytes stay, as after any delete. */
+export async function deleteFromRefs(job: Job, named: Named, refs?: readonly string[]): Promise<void> {
   const table = await loadTable(job);
   // Only its fork tells which of a branch's rows came from main, so the forks lose theirs last.
-  for (const pinned of pinnedSnapshots(table).sort((a, b) => a.forks.length - b.forks.length)) {
-    const found = await locate(table, searchIn(table, pinned, condition));
+  for (const pinned of pinnedBy(table, refs).sort((a, b) => a.forks.length - b.forks.length)) {
+    const found = await job.locate(table, searchIn(table, pinned, named));
     if (found.size === 0) continue;
     await replace(job, pinned, { operation: "delete" }, (edit) => {
       for (const [path, positions] of found) edit.deleteAt(path, positions);
@@ -186,13 +202,10 @@ async function filesToRewrite(job: Job, table: StoredTable, pinned: readonly Pin
  * Does for tags and branches what `eraseFromFiles` and `sealErasure` have done for main. A file is rewritten once,
  * however many of them share it.
  */
-export async function eraseFromRefs(job: Job, erasure: string): Promise<void> {
-  const unsealed = async (): Promise<Pinned[]> => {
-    const table = await loadTable(job);
-    return pinnedSnapshots(table).filter(({ snapshot }) => !sealOf(table.metadata, snapshot, erasure));
-  };
+export async function eraseFromRefs(job: Job, erasure: string, refs?: readonly string[]): Promise<void> {
+  const left = async (): Promise<Pinned[]> => unsealed(await loadTable(job), erasure, refs);
   const table = await loadTable(job);
-  const files = await filesToRewrite(job, table, await unsealed());
+  const files = await filesToRewrite(job, table, await left());
   for (const round of pack(files, ({ live }) => live.file.recordCount, ROWS_AT_ONCE)) {
     const rewrites = round.flatMap(({ live, fields }) =>
       inRounds(table, [live])
@@ -200,7 +213,7 @@ export async function eraseFromRefs(job: Job, erasure: string): Promise<void> {
         .map((bin) => ({ path: live.file.path, rewrite: new Rewrite(job, table, bin, fields) })),
     );
     for (const { rewrite } of rewrites) await rewrite.write();
-    for (const pinned of await unsealed())
+    for (const pinned of await left())
       await replace(job, pinned, {}, (edit) => {
         const paths = new Set(rewrites.map(({ path }) => path));
         const old = new Map(edit.removeFiles(({ file }) => paths.has(file.path)).map((live) => [live.file.path, live]));
@@ -208,8 +221,17 @@ export async function eraseFromRefs(job: Job, erasure: string): Promise<void> {
           if (old.has(path) && !rewrite.applyTo(edit, old)) throw refsMoved(table);
       });
   }
-  for (const pinned of await unsealed())
+  for (const pinned of await left())
     if (pinned.snapshot.summary?.["total-delete-files"] !== "0") await replace(job, pinned, { mergeDeletes: true });
-  for (const pinned of await unsealed())
+  for (const pinned of await left())
     await replace(job, pinned, { rewriteManifests: true, summary: sealSummary(erasure) });
+}
+
+/** For `purge_within`: once in each period, takes the deleted rows out of the tags and branches that are older than that. */
+export async function eraseFromOldRefs(job: Job, periodMs: number, nowMs: number): Promise<void> {
+  const [table, erasure] = [await loadTable(job), `period-${Math.floor(nowMs / periodMs)}`];
+  const refs = (await overdueRefs(job, table, nowMs - periodMs)).filter((name) => !isRestorePoint(name));
+  if (unsealed(table, erasure, refs).length === 0) return;
+  await deleteFromRefs(job, { columns: [] }, refs);
+  await eraseFromRefs(job, erasure, refs);
 }
