@@ -55,7 +55,7 @@ export class DamagedError extends LakeError {
 
   constructor(table: string, location: string, cause: LakeError) {
     super("failed", `The metadata of ${table} is damaged. ${cause.message}`, {
-      fix: "Restore that file, register an earlier one from the same folder with overwrite, or drop the table.",
+      fix: "If the warehouse has moved, move it back. Otherwise restore that file, register an earlier one from the same folder with overwrite, or drop the table.",
       cause,
     });
     this.missingFile = cause.kind === "not-found" ? location : undefined;

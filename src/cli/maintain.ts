@@ -1,6 +1,6 @@
 import { count, explain, formatDuration, LakeError, printable } from "../base/index.js";
 import { displayName } from "../catalog/index.js";
-import { chooseTable, houseOf, maintenanceOf } from "../lake/index.js";
+import { chooseTable, concealColumns, houseOf, maintenanceOf } from "../lake/index.js";
 import { describeReport, graceMsOf, keepHouse, maintainTable, recordOutcome } from "../maintenance/index.js";
 import type { GlobalOptions } from "./invocation.js";
 import { stopSignal } from "./stop-signal.js";
@@ -12,6 +12,7 @@ export async function run(options: GlobalOptions, names: string[]): Promise<void
     const all = await lake.catalog.allTables();
     const tables = names.length > 0 ? new Set(names.map((name) => chooseTable(name, all))) : all;
     const context = await maintenanceOf(lake, signal);
+    await concealColumns(lake);
     const failed: string[] = [];
     let filesWaiting = 0;
     for (const table of tables) {

@@ -1,5 +1,5 @@
 import { count, formatBytes } from "../base/index.js";
-import { backupOf, backupPlace, loadConfig, storageConfig } from "../lake/index.js";
+import { backupOf, backupPlace, concealColumns, loadConfig, storageConfig } from "../lake/index.js";
 import { checkBackup, type RestoreOptions, restore, restoreFiles, type Transfer } from "../maintenance/index.js";
 import { openStorage } from "../storage/index.js";
 import type { GlobalOptions } from "./invocation.js";
@@ -35,6 +35,8 @@ export function run(options: Options, argument: string): Promise<void> {
     const context = backupOf(lake, argument);
     if (options.files) return console.log(`Put back ${copiesOf(await restoreFiles(context))}.`);
     const restored = await restore(context, options);
+    // The backup may be from before a column was hidden.
+    await concealColumns(lake);
     console.log(`Restored ${contentsOf(restored)}, and put back ${copiesOf(restored)}.`);
     if (lake.config.mirrors.size > 0)
       console.log("A mirror whose slot has moved on since then copies its tables again when it next runs.");

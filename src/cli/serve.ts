@@ -1,4 +1,4 @@
-import { Registration, ServedLake, serveLake } from "../lake/index.js";
+import { concealColumns, Registration, ServedLake, serveLake } from "../lake/index.js";
 import type { GlobalOptions } from "./invocation.js";
 import { reloadSignal } from "./reload-signal.js";
 import { stopSignal } from "./stop-signal.js";
@@ -8,6 +8,7 @@ export async function run(options: GlobalOptions & { readonly port?: number }): 
   const signal = stopSignal();
   const nextReload = reloadSignal();
   await withLake(options, async (lake) => {
+    await concealColumns(lake);
     const served = new ServedLake(lake);
     const registration = new Registration("lake serve", served);
     try {

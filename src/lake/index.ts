@@ -6,7 +6,7 @@ export { loadFiles } from "./load.js";
 export { createLog, type LogOptions } from "./log.js";
 export { houseOf, maintenanceOf } from "./maintenance.js";
 export type { Mirror } from "./mirror.js";
-export { mirrorConfigs, mirrorContext, mirrorsOf, tablesByMirror } from "./mirrors.js";
+export { concealColumns, mirrorConfigs, mirrorContext, mirrorsOf, tablesByMirror } from "./mirrors.js";
 export { checkStorage, type Lake, openLake, openLakeToRecover, storageConfig } from "./open.js";
 export { outputStatuses, resumeOutput } from "./outputs.js";
 export { purgeNeighboursOf } from "./purge.js";

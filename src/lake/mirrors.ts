@@ -1,7 +1,7 @@
 import { LakeError, splitEntry, suggestion, withFields } from "../base/index.js";
 import { findTable, nameParts, nearestTable, placeName } from "../catalog/index.js";
 import type { QueryConfig } from "../feeds/index.js";
-import type { MirrorConfig, MirrorContext } from "../mirror/index.js";
+import { concealIfIdle, type MirrorConfig, type MirrorContext } from "../mirror/index.js";
 import { readersOf } from "../rest-api/index.js";
 import type { LakeConfig } from "./config/load.js";
 import type { MirrorSettings, QuerySettings } from "./config/mirrors.js";
@@ -95,6 +95,11 @@ export function mirrorsOf(lake: Lake, names: readonly string[] = []): Mirror[] {
     const context = mirrorContext(lake, config.name, configs.length);
     return "query" in config ? queryMirror(config, context) : tableMirror(config, context);
   });
+}
+
+/** Puts new masks and exclusions in force, for a command that runs no mirror. */
+export async function concealColumns(lake: Lake): Promise<void> {
+  for (const config of mirrorConfigs(lake.config)) await concealIfIdle(config, mirrorContext(lake, config.name));
 }
 
 /** For commands that would otherwise succeed by doing nothing. */

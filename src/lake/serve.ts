@@ -4,7 +4,7 @@ import { configChanges } from "./config/changes.js";
 import type { LakeConfig } from "./config/load.js";
 import { serverConfig } from "./config/server.js";
 import { lakeStatus } from "./health.js";
-import { mirrorsOf } from "./mirrors.js";
+import { concealColumns, mirrorsOf } from "./mirrors.js";
 import { type Lake, storageConfig } from "./open.js";
 import { outputsContext } from "./outputs.js";
 import type { Reloadable, Reloaded } from "./registration.js";
@@ -18,6 +18,7 @@ export class ServedLake implements Reloadable {
 
   async takeOn(fresh: LakeConfig): Promise<Reloaded> {
     const { config, needRestart } = configChanges(this.lake.config, fresh);
+    await concealColumns({ ...this.lake, config });
     this.lake = { ...this.lake, config };
     return { done: [], needRestart };
   }

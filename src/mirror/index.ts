@@ -8,4 +8,5 @@ export { runMirror, waitForMirror } from "./control/run.js";
 export { mirrorStatus } from "./control/status.js";
 export { forgetMirror, teardownMirror } from "./control/teardown.js";
 export type * from "./model/api.js";
+export { concealIfIdle } from "./setup/concealment.js";
 export { withheldFields } from "./state/withheld.js";

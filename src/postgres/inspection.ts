@@ -42,7 +42,7 @@ export interface OtherTable extends SourceName {
 export interface SourceTable extends SourceName {
   readonly oid: number;
   readonly isPartition: boolean;
-  /** It is partitioned, or has children. */
+  /** It is partitioned, or has children. After the last has left, this lasts until an ANALYZE. */
   readonly isParent: boolean;
   readonly parents: readonly number[];
   readonly columns: readonly string[];

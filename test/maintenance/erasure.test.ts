@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { currentSchema, schemaUpdates } from "../../src/format/index.js";
-import { maintenanceOf, openSql, purgeNeighboursOf } from "../../src/lake/index.js";
+import { concealColumns, maintenanceOf, mirrorsOf, openSql, purgeNeighboursOf } from "../../src/lake/index.js";
 import { maintainTable, planPurge, purgeTable } from "../../src/maintenance/index.js";
+import { MirrorState } from "../../src/mirror/state/store.js";
 import { until } from "../support/lake.js";
 import { mirrorOf, type TestMirror } from "../support/mirror.js";
 import { startPostgres, type TestPostgres } from "../support/postgres.js";
@@ -148,6 +149,70 @@ test("without a key the whole row tells what was deleted, and a branch that coul
   expect(await sql(`FROM "t@a"`)).toEqual(["3,", "3,"]);
   await sql("CALL system.fast_forward('t', 'main', 'work')");
   expect(await sql("FROM t")).toEqual(["3,", "3,", "7,mine"]);
+});
+
+test("without a key, a purge that names rows leaves a tag those that were only updated", async () => {
+  const mirror = await mirrorOf(server, "CREATE TABLE other (id int)");
+  const { sql, purge, nowhere } = toolsOf(mirror);
+  await sql(`CREATE TABLE t AS FROM (VALUES (1, 'own-deleted'), (2, 'own-named'), (3, 'before')) v (id, name);
+    CALL system.create_tag('t', 'a'); DELETE FROM t WHERE id = 1; UPDATE t SET name = 'after' WHERE id > 1`);
+  await purge("t", { where: "id = 2" });
+  await nowhere("own-");
+  expect([await sql(`FROM "t@a"`), await sql("FROM t")]).toEqual([["3,before"], ["3,after"]]);
+  await purge("t");
+  await nowhere("before");
+});
+
+test.each(["is paused", "cannot reach its source", "is not running"])(
+  "a new mask or exclusion holds while the mirror %s, and taking it back brings the values back",
+  async (condition) => {
+    const mirror = await mirrorOf(
+      server,
+      "CREATE TABLE t (id int PRIMARY KEY, ssn text, email text); INSERT INTO t VALUES (1, 'own-ssn', 'own-email')",
+    );
+    const { sql, configure } = toolsOf(mirror);
+    await mirror.sync();
+    const { source, tables } = mirror.cli.mirror;
+    await configure({ tables: [{ from: "t", exclude: ["ssn"], mask: { email: "redact" } }] });
+    if (condition === "is not running") await concealColumns(mirror.lake);
+    else {
+      if (condition === "is paused") await mirrorsOf(mirror.lake)[0].pause(signal);
+      else await configure({ source: server.url("missing") });
+      await expect(mirror.sync()).rejects.toThrow(/paused|missing/);
+    }
+    expect(await sql("FROM t_v1")).toEqual(["1,,"]);
+
+    await mirrorsOf(mirror.lake)[0].resume();
+    await configure({ source, tables });
+    await mirror.sync();
+    expect(await sql("SELECT id, ssn, email FROM t")).toEqual(["1,own-ssn,own-email"]);
+  },
+);
+
+test("a twin column that an earlier release mirrored is hidden, unlike one that was there from the start", async () => {
+  const mirror = await mirrorOf(server, "CREATE TABLE t (id int PRIMARY KEY, email text, email_kind text)", {
+    mirror: { tables: [{ from: "t", mask: { email: "redact" } }] },
+  });
+  const { sql, maintain, nowhere, configure } = toolsOf(mirror);
+  await mirror.sync();
+  await mirror.db.ownerSql("ALTER TABLE t ADD email_new text; INSERT INTO t VALUES (1, 'own-a', 'work', 'own-a')");
+  await configure({ tables: [{ from: "t", mask: { email: "redact" }, reveal: ["email_new"] }] });
+  await mirror.sync();
+  expect(await sql("FROM t")).toEqual(["1,[redacted],work,own-a"]);
+  const state = new MirrorState(mirror.lake.catalog, mirror.config.name);
+  const [record] = await state.tables();
+  const masks = record.options.masks.map(({ column, attnum, mask }) => ({ column, attnum, mask }));
+  const options = { ...record.options, masks, reveal: undefined };
+  await mirror.lake.catalog.commit({
+    author: "mirror",
+    state: [state.change(`table/${record.oid}`, { ...record, options })],
+  });
+
+  await configure({ tables: [{ from: "t", mask: { email: "redact" } }] });
+  await mirror.sync();
+  expect(await sql("FROM t")).toEqual(["1,[redacted],work,[redacted]"]);
+  await maintain("t");
+  await nowhere("own-");
 });
 
 test("a purge keeps the rejects of other rows and of dropped tables, through renames", async () => {

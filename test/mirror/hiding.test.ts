@@ -95,6 +95,17 @@ describe.each([
   });
 });
 
+test("a table's first child stays hidden, though it came and went while Lake was stopped", async () => {
+  const mirror = await mirrorOf(server, "CREATE TABLE people (id int PRIMARY KEY, ssn text)", {
+    mirror: { tables: ["public.*", { from: "people", exclude: ["ssn"] }] },
+  });
+  await mirror.sync();
+  await mirror.db.ownerSql(`CREATE TABLE staff () INHERITS (people); INSERT INTO staff VALUES (1, 'secret-1');
+    ALTER TABLE staff NO INHERIT people`);
+  await mirror.sync();
+  expect(await mirror.rows("staff")).toEqual([{ id: 1 }]);
+});
+
 test("what was hidden for its origin or under another name stays hidden when the mirror starts anew", async () => {
   const mirror = await mirrorOf(
     server,

@@ -36,6 +36,7 @@ import {
   tableProblems,
 } from "./checks.js";
 import { chooseTables } from "./choice.js";
+import { coverEarlierTwins } from "./concealment.js";
 import { awaitRestore, gapIn, isSameSource, reportWait } from "./continuity.js";
 import { claimSlot, forgetSource, removeFromSource } from "./removal.js";
 import { otherSource } from "./warnings.js";
@@ -199,6 +200,7 @@ export function prepareSource(mirror: LeasedMirror, signal: AbortSignal): Promis
     const reason = await gapIn(db, stored, slot, progress);
     // Format 1 kept no stamp.
     const publicationStamp = reason ? stored.publicationStamp : (await inspectPublication(db, stored.slot))?.stamp;
+    await coverEarlierTwins(mirror);
     const source = await reconfigure(mirror, db, {
       ...stored,
       timeline: timeline.id,

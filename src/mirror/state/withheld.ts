@@ -4,10 +4,10 @@ import { currentSchema } from "../../format/index.js";
 import type { SourceColumn } from "../../postgres/index.js";
 import type { MirrorConfig, TableRule } from "../model/api.js";
 import { isPlaced } from "../model/table-state.js";
-import { isExcluded, maskOf, optionsFor, strongestMask } from "../options/hiding.js";
+import { coverColumns, hiddenKeyColumn, isExcluded, maskOf, optionsFor, strongestMask } from "../options/hiding.js";
 import { isComputed } from "../options/lake-columns.js";
 import { bindOptions } from "../options/option-binding.js";
-import { type HidingChoice, hidesColumns, type Mask, nameMatches } from "../options/options.js";
+import { type HidingChoice, hidesColumns, type Mask, nameMatches, type TableOptions } from "../options/options.js";
 import { TableChooser } from "../options/rules.js";
 import type { SourceRecord, TableRecord } from "./records.js";
 import type { LeasedMirror } from "./runtime.js";
@@ -88,6 +88,23 @@ export async function concealHidden({ catalog, state, lease }: LeasedMirror): Pr
   if (tables.length + rows.length > 0) await catalog.commit({ author: "mirror", tables, state: rows, lease });
 }
 
+/**
+ * Lake 0.1 knew no twin columns. Gives such a table's options with those that have come since its first version, unless it
+ * was mirrored in the clear at first, since nothing tells which columns came after that.
+ */
+export async function withEarlierTwins(catalog: Catalog, record: TableRecord): Promise<TableOptions | undefined> {
+  const { shape, options, uuid } = record;
+  const choices = [...options.exclude, ...options.masks];
+  if (choices.length === 0 || choices.some(({ after }) => after !== undefined) || !isPlaced(record)) return undefined;
+  const table = await catalog.findTableById(uuid);
+  if (!table || exposedFields(table, record).length > 0) return undefined;
+  const { versions, columns, mirror } = table.model;
+  const first = columns.filter(({ id }) => versions[0]?.columns.some((each) => each.id === id));
+  const bound = mirror?.columns.filter(({ fieldId }) => first.some(({ field }) => field.id === fieldId)) ?? [];
+  const attnums = bound.map(({ attnum }) => attnum).filter((attnum) => attnum <= shape.lastAttnum);
+  return coverColumns(options, shape, options, Math.max(0, ...attnums));
+}
+
 /** Leaves out the rules that name a table which is not mirrored yet. */
 function chooserAmong(
   records: readonly TableRecord[],
@@ -105,6 +122,31 @@ function chooserAmong(
   return new TableChooser(rules.filter(isKnown), bindings, shapes).inherit(source?.lineage ?? []);
 }
 
+function mayHideColumns({ tables }: MirrorConfig): boolean {
+  return tables.some(({ exclude, columns, mask }) => exclude?.length || columns || mask?.size);
+}
+
+/** The tables that show more than the config allows, each with its options as far as they hide columns. */
+export async function newlyHidden(
+  config: MirrorConfig,
+  catalog: Catalog,
+): Promise<{ record: TableRecord; options: TableOptions }[]> {
+  if (!mayHideColumns(config)) return [];
+  const state = new MirrorState(catalog, config.name);
+  const records = await state.tables();
+  const chooser = chooserAmong(records, config.tables, await state.source());
+  const found = [];
+  for (const record of records) {
+    const { shape, rule } = record;
+    const { exclude, masks, only, reveal, maskKeyId } = bindOptions(config, chooser, shape, rule, record, false);
+    const options = { ...record.options, exclude, masks, only, reveal, maskKeyId };
+    // A config that hides a key is refused.
+    if (!hiddenKeyColumn(shape, options) && (await hidingChanges(catalog, [{ ...record, options }])).length > 0)
+      found.push({ record, options });
+  }
+  return found;
+}
+
 /**
  * Makes the test for the fields that outputs must leave out: the hidden ones, their stand-ins, and those that the config
  * is about to hide. It goes by the config itself, so the answer is right even before the mirror has taken that on.
@@ -113,7 +155,7 @@ export async function withheldFields(
   config: MirrorConfig,
   catalog: Catalog,
 ): Promise<(table: StoredTable) => number[]> {
-  if (!config.tables.some(({ exclude, columns, mask }) => exclude?.length || columns || mask?.size)) return () => [];
+  if (!mayHideColumns(config)) return () => [];
   const state = new MirrorState(catalog, config.name);
   const records = new Map((await state.tables()).map((record) => [record.uuid, record]));
   const chooser = chooserAmong([...records.values()], config.tables, await state.source());

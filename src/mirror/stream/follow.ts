@@ -3,7 +3,7 @@ import { mkdir, rm } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import pLimit from "p-limit";
-import { childController, lend, problemOf, WorkerPool } from "../../base/index.js";
+import { childController, isLakeError, lend, problemOf, WorkerPool } from "../../base/index.js";
 import { ConnectionPool, pinServer } from "../../postgres/index.js";
 import { openStorage } from "../../storage/index.js";
 import type { Leased, Task } from "../../supervisor/index.js";
@@ -12,6 +12,7 @@ import { TableIO } from "../../writer/index.js";
 import { loadCopies } from "../copy/copy-plan.js";
 import type { RunOptions } from "../model/api.js";
 import { policyFor } from "../model/error-policy.js";
+import { concealWithoutSource } from "../setup/concealment.js";
 import { prepareSource } from "../setup/setup.js";
 import { UNWATCHED } from "../setup/warnings.js";
 import type { Progress } from "../state/records.js";
@@ -137,6 +138,7 @@ export class Follower implements Task {
   async poll(): Promise<"paused" | "ready"> {
     const { state, config, log } = this.mirror;
     const { sinceMs } = (await state.read("paused")) ?? {};
+    if (sinceMs !== undefined && sinceMs !== this.pausedSinceMs) await concealWithoutSource(this.mirror);
     if (sinceMs !== undefined && this.options.until === "caught-up") throw new Paused(config.name);
     if (sinceMs !== this.pausedSinceMs) {
       if (sinceMs !== undefined) await saveState(this.mirror, [state.change("health", { pausedSinceMs: sinceMs })]);
@@ -174,6 +176,8 @@ export class Follower implements Task {
     );
     const fault = [state.change("health/fault", problemOf(error)), state.change("health", undefined)];
     if (this.isSetUp) await saveState(this.mirror, fault);
+    // The session may have ended before it took the config on. One with a mistake in it is not taken on at all.
+    if (!this.hasWorked && !isLakeError(error, "usage")) await concealWithoutSource(this.mirror);
   }
 
   isFatal(error: unknown, failures: number): boolean {
