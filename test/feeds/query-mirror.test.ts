@@ -115,7 +115,7 @@ test.each(["date", "timestamptz"])(
     await sync();
     const first = await feed.rows("t", ["id", "v"]);
     await db.sql(`INSERT INTO log SELECT -id, at, 'late' FROM log WHERE id = 600 UNION ALL SELECT * FROM log WHERE id = 400;
-      UPDATE log SET v = 'changed' WHERE id IN (603, 700); DELETE FROM log WHERE id < 300;
+      UPDATE log SET v = 'changed' WHERE id IN (603, 700); DELETE FROM log WHERE id BETWEEN 1 AND 299;
       INSERT INTO log VALUES (0, '-infinity', 'late')`);
     await sync();
     const before = await snapshots();
