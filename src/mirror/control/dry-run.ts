@@ -79,6 +79,11 @@ export interface Forecast {
 
 type Replayed = Omit<TableForecast, "verdicts" | "table"> & { readonly update: TableChange | undefined };
 
+interface Advanced {
+  readonly record: TableRecord;
+  readonly replayed: Replayed;
+}
+
 /** A real mirror may have bound a name before its table or column was renamed, and a migration may yet bring it. */
 function unseenBindings({ tables }: MirrorConfig): NameBinding[] {
   return tables.flatMap((rule) => [
@@ -108,8 +113,11 @@ export class DryRun {
   private readonly records = new Map<number, TableRecord>();
   /** Without rows, a replay writes nothing and asks nothing. */
   private readonly io = new TableIO({ storage: openStorage({ folders: [] }), cacheDir: "" });
+  /** The first copies of the tables that were there at the start. Few of them are ever needed. */
+  private readonly deferred = new Map<number, () => Promise<Advanced>>();
+  private hasStarted = false;
   private known: SourceRecord;
-  private forecast = { tableChanges: [] as SchemaChange[], tables: [] as TableForecast[] };
+  private readonly forecast = { tableChanges: [] as SchemaChange[], tables: [] as TableForecast[] };
 
   private constructor(
     config: MirrorConfig,
@@ -129,6 +137,7 @@ export class DryRun {
     const choice = await chooseTables(source.db, config, run.known, run.records);
     run.known = { ...run.known, newestOid: [...choice.existing].reduce((a, b) => Math.max(a, b), 0) };
     await run.catchUp([], choice);
+    run.hasStarted = true;
     return run;
   }
 
@@ -137,11 +146,10 @@ export class DryRun {
     const { config, catalog, slot } = this.terms;
     const [before, warned] = [new Map(this.records), new Set(this.warnings())];
     const choice = await chooseTables(this.source.db, config, this.known, this.records, false);
-    this.forecast = { tableChanges: [], tables: [] };
     await this.catchUp(stream, choice);
 
     const lostNames = new Map<string, string>();
-    for (const { name, state } of before.values()) {
+    for (const { name, state } of [...before.values()].filter(({ oid }) => !this.deferred.has(oid))) {
       if (state.placement.kind === "placed" && !(await catalog.findTable(lakeName(state.placement.name))))
         lostNames.set(sourceName(name), sourceName(state.placement.name));
     }
@@ -173,6 +181,7 @@ export class DryRun {
       if (record) takeNote(terms, batch, record, entries);
     }
     judge(terms, batch, { ...choice, refreshing: new Set(), requests: [] }, this.known, () => false);
+    await this.makeDeferred(batch);
     await placeTables(terms, batch, () => true);
     await this.commit(batch, await this.stream(batch));
 
@@ -184,6 +193,19 @@ export class DryRun {
       await this.commit(commit, copied);
       if (commit.changed.size === 0) return;
     }
+  }
+
+  /** Makes the lake tables that the batch changes, or whose names it wants for others. */
+  private async makeDeferred({ changed, entries }: PendingCommit): Promise<void> {
+    const wanted = new Set([...changed.values()].flatMap((record) => (record ? sourceName(destination(record)) : [])));
+    const tables: TableChange[] = [];
+    for (const [oid, record] of this.records) {
+      if (!changed.has(oid) && !entries.has(oid) && !wanted.has(sourceName(destination(record)))) continue;
+      const update = (await this.deferred.get(oid)?.())?.replayed.update;
+      if (update) tables.push(update);
+      this.deferred.delete(oid);
+    }
+    await this.context.catalog.commit({ author: "mirror", tables });
   }
 
   private async stream(commit: PendingCommit): Promise<Replayed[]> {
@@ -228,9 +250,16 @@ export class DryRun {
         continue;
       }
       try {
-        const result = await this.refresh(record, refresh, shape, spools.get(record.oid) ?? [], snapshot);
-        commit.apply(result.record, { kind: "swapped", name: destination(record), whole: true });
-        replayed.push(result.replayed);
+        checkMirrorable(shape, record.options);
+        if (record.options.where) await checkFilter(this.source.db, record.options.where, shape);
+        const read = scrubbed(shape, record.options, this.terms.config.maskKey);
+        const copy = (): Promise<Advanced> =>
+          this.refresh(record, refresh, read, spools.get(record.oid) ?? [], snapshot);
+        const result = this.hasStarted ? await copy() : undefined;
+        if (result) replayed.push(result.replayed);
+        else this.deferred.set(record.oid, copy);
+        const swapped = { kind: "swapped", name: destination(record), whole: true } as const;
+        commit.apply(result?.record ?? { ...record, shape: read }, swapped);
       } catch (error) {
         if (!isLakeError(error, "failed")) throw error;
         stop(problemOf(error), { ...record, shape });
@@ -243,15 +272,13 @@ export class DryRun {
   private async refresh(
     record: TableRecord,
     refresh: Refresh,
-    found: Shape,
+    shape: Shape,
     entries: readonly Entry[],
     snapshot: SourceSnapshot,
-  ): Promise<{ record: TableRecord; replayed: Replayed }> {
+  ): Promise<Advanced> {
     const { terms } = this;
-    checkMirrorable(found, record.options);
-    if (record.options.where) await checkFilter(this.source.db, record.options.where, found);
     const table = await terms.catalog.findTableById(record.uuid);
-    const read = { shape: scrubbed(found, record.options, terms.config.maskKey), first: !isPlaced(record) };
+    const read = { shape, first: !isPlaced(record) };
     const { plan, retypes } = planFields(
       draftOf(record, table),
       targetOf(terms, record, table),
@@ -280,7 +307,7 @@ export class DryRun {
   private async replay(
     record: TableRecord,
     input: Pick<ReplayInput, "entries" | "copy" | "doubtful">,
-  ): Promise<{ obstacle: Need } | { record: TableRecord; replayed: Replayed }> {
+  ): Promise<{ obstacle: Need } | Advanced> {
     const { terms } = this;
     const table = await terms.catalog.findTableById(record.uuid);
     const whole = { ...input, target: targetOf(terms, record, table), draft: draftOf(record, table), commitAt: "0/0" };
