@@ -5,25 +5,24 @@ import { chooseTable } from "../lake/index.js";
 import type { GlobalOptions } from "./invocation.js";
 import { withLake } from "./with-lake.js";
 
-const SUMMARY_COUNTS = ["added-records", "deleted-records", "added-position-deletes", "total-data-files"];
-
 function instant(timestampMs: number): string {
   return `${new Date(timestampMs).toISOString().slice(0, 19)}Z`;
 }
 
 function describeVersion({ columns }: SchemaVersion, before: SchemaVersion | undefined): string {
   if (!before) return columns.map(({ name }) => name).join(", ");
-  const [earlier, later] = [before.columns, columns].map((all) => new Map(all.map(({ id, name }) => [id, name])));
+  const namesById = (all: typeof columns): Map<number, string> => new Map(all.map(({ id, name }) => [id, name]));
+  const [earlier, later] = [namesById(before.columns), namesById(columns)];
   const [keptBefore, keptNow] = [
-    before.columns.filter(({ id }) => later!.has(id)),
-    columns.filter(({ id }) => earlier!.has(id)),
+    before.columns.filter(({ id }) => later.has(id)),
+    columns.filter(({ id }) => earlier.has(id)),
   ];
   const changes = [
-    ...before.columns.filter(({ id }) => !later!.has(id)).map(({ name }) => `dropped ${name}`),
+    ...before.columns.filter(({ id }) => !later.has(id)).map(({ name }) => `dropped ${name}`),
     ...keptNow
-      .filter(({ id, name }) => earlier!.get(id) !== name)
-      .map(({ id, name }) => `renamed ${earlier!.get(id)} to ${name}`),
-    ...columns.filter(({ id }) => !earlier!.has(id)).map(({ name }) => `added ${name}`),
+      .filter(({ id, name }) => earlier.get(id) !== name)
+      .map(({ id, name }) => `renamed ${earlier.get(id)} to ${name}`),
+    ...columns.filter(({ id }) => !earlier.has(id)).map(({ name }) => `added ${name}`),
     ...(keptNow.some(({ id }, i) => keptBefore[i]!.id !== id) ? ["reordered columns"] : []),
   ];
   return changes.join(", ") || "changed nested fields";
@@ -31,12 +30,13 @@ function describeVersion({ columns }: SchemaVersion, before: SchemaVersion | und
 
 function snapshotRow(snapshot: Snapshot, { refs }: TableMetadata): string[] {
   const { summary, "snapshot-id": id } = snapshot;
-  const [added, deleted, positions, files] = SUMMARY_COUNTS.map((key) => Number(summary?.[key] ?? 0));
+  const figure = (key: string): number => Number(summary?.[key] ?? 0);
+  const deleted = figure("deleted-records") + figure("added-position-deletes");
   return [
     String(id),
     instant(snapshot["timestamp-ms"]),
     summary?.operation ?? "",
-    ...[added!, deleted! + positions!, files!].map((amount) => amount.toLocaleString("en-US")),
+    ...[figure("added-records"), deleted, figure("total-data-files")].map((amount) => amount.toLocaleString("en-US")),
     Object.keys(refs)
       .filter((ref) => refs[ref]!["snapshot-id"] === id)
       .join(", "),

@@ -2,8 +2,8 @@ import type { StateRow } from "../catalog/index.js";
 import type { TableMetadata } from "../format/index.js";
 
 export type { Loaded, LoadOutcome } from "./files/load.js";
-export type { LoadContext, LoadOptions } from "./files/options.js";
-export type { Lookback, QueryConfig, QueryContext } from "./queries/config.js";
+export type { LoadOptions } from "./files/options.js";
+export type { Lookback, QueryConfig } from "./queries/config.js";
 export { type QueryCondition, QueryMirror } from "./queries/query-mirror.js";
 
 // The readers of files load on first use, so that other commands start without them.

@@ -5,8 +5,9 @@ const lines = new WeakMap<TableMetadata, readonly Snapshot[]>();
 
 /** Main's snapshots, oldest first. */
 export function mainLine(metadata: TableMetadata): readonly Snapshot[] {
-  if (!lines.has(metadata)) lines.set(metadata, ancestry(metadata, metadata["current-snapshot-id"]).reverse());
-  return lines.get(metadata)!;
+  const line = lines.get(metadata) ?? ancestry(metadata, metadata["current-snapshot-id"]).reverse();
+  lines.set(metadata, line);
+  return line;
 }
 
 export function snapshotOf(metadata: TableMetadata, id: string | undefined): Snapshot | undefined {

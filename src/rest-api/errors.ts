@@ -16,6 +16,10 @@ export function badRequest(message: string): HttpError {
   return new HttpError(400, "BadRequestException", message);
 }
 
+export function forbidden(message: string): HttpError {
+  return new HttpError(403, "ForbiddenException", message);
+}
+
 const BY_KIND: Record<ErrorKind, readonly [number, string]> = {
   usage: [400, "BadRequestException"],
   invalid: [400, "BadRequestException"],

@@ -25,7 +25,7 @@ function bodyOf({ body }: Call): unknown {
 }
 
 /** A subscription can name any table, so it takes an admin of the whole lake. */
-function route(method: Route["method"], path: string, handle: (call: Call) => Promise<Answer>): Route {
+function route(method: Route["method"], path: string, handle: (call: Call, id: string) => Promise<Answer>): Route {
   return {
     method,
     path: PATH + path,
@@ -33,7 +33,7 @@ function route(method: Route["method"], path: string, handle: (call: Call) => Pr
     maxBodyBytes: MAX_BODY_BYTES,
     async handle(call) {
       demand(call.caller, "admin", []);
-      return handle(call);
+      return handle(call, call.params.id ?? "");
     },
   };
 }
@@ -51,43 +51,34 @@ export function subscriptionRoutes(catalog: Catalog, services: SubscriptionServi
       record(call, "created", subscription.id);
       return { ...withSecret(subscription), status: 201, headers: { location: `${PATH}/${subscription.id}` } };
     }),
-    route("GET", "/{id}", async ({ params }) => {
-      const subscription = await subscriptions.get(params.id!);
+    route("GET", "/{id}", async (_, id) => {
+      const subscription = await subscriptions.get(id);
       const status = await services.status(subscription);
-      const {
-        state,
-        healthy,
-        problems,
-        warnings,
-        backlogCommits,
-        backlogSeconds,
-        parkedRows,
-        lastError = null,
-      } = status;
-      const backlog = { backlog_commits: backlogCommits, backlog_seconds: backlogSeconds, parked_rows: parkedRows };
       return ok({
         ...publicFacts(subscription),
-        state,
-        healthy,
-        problems,
-        ...backlog,
-        warnings,
-        last_error: lastError,
+        state: status.state,
+        healthy: status.healthy,
+        problems: status.problems,
+        backlog_commits: status.backlogCommits,
+        backlog_seconds: status.backlogSeconds,
+        parked_rows: status.parkedRows,
+        warnings: status.warnings,
+        last_error: status.lastError ?? null,
       });
     }),
-    route("POST", "/{id}/secret", async (call) => {
-      const subscription = await subscriptions.changeSecret(call.params.id!, bodyOf(call));
+    route("POST", "/{id}/secret", async (call, id) => {
+      const subscription = await subscriptions.changeSecret(id, bodyOf(call));
       record(call, "given a new secret", subscription.id);
       return withSecret(subscription);
     }),
-    route("POST", "/{id}/url", async (call) => {
-      const subscription = await subscriptions.changeUrl(call.params.id!, bodyOf(call), services.allowedHosts);
+    route("POST", "/{id}/url", async (call, id) => {
+      const subscription = await subscriptions.changeUrl(id, bodyOf(call), services.allowedHosts);
       record(call, "given a new URL", subscription.id);
       return ok(publicFacts(subscription));
     }),
-    route("DELETE", "/{id}", async (call) => {
-      await subscriptions.remove(call.params.id!);
-      record(call, "deleted", call.params.id!);
+    route("DELETE", "/{id}", async (call, id) => {
+      await subscriptions.remove(id);
+      record(call, "deleted", id);
       return NO_CONTENT;
     }),
   ];

@@ -197,7 +197,7 @@ export class Refresher {
     const { evolution, edit, placement } = editing;
     const copy = await this.copy(round, editing);
     const checksum = shape.watermark ? undefined : copy.checksum.join();
-    if (goesOn && checksum === record!.checksum) return { tallies: [], span: undefined, rowCount: 0, checksum };
+    if (goesOn && checksum === record?.checksum) return { tallies: [], span: undefined, rowCount: 0, checksum };
     const isArchive = !isResync && shape.key.length === 0 && shape.watermark !== undefined;
     const keeps = !isArchive ? "none" : isSameQuery ? "missing" : "older";
     const usesCopy = await replaceRows(evolution, edit, { shape, placement, copy, keeps });

@@ -95,7 +95,7 @@ export async function replaceRows(
   }
   const watermark = shape.watermark && placement.targets[shape.watermark.place];
   if (keeps === "missing") await evolution.convertRows(edit);
-  else if (keeps === "older" && wasThere(watermark) && watermark.type === shape.watermark!.type) {
+  else if (keeps === "older" && wasThere(watermark) && watermark.type === shape.watermark?.type) {
     await deleteFrom(edit, edit.files(), watermark, copy.span?.low);
     await evolution.convertRows(edit);
   } else edit.removeFiles(() => true);

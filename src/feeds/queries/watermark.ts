@@ -123,6 +123,7 @@ export function advance(
       marks.findLastIndex((each) => each.atMs <= atMs - lookback.ms),
     ),
   );
-  const isCrowded = needed.length > 1 && last!.atMs - needed.at(-2)!.atMs < lookback.ms / MARKS_A_LOOKBACK;
+  const previous = needed.at(-2);
+  const isCrowded = last && previous && last.atMs - previous.atMs < lookback.ms / MARKS_A_LOOKBACK;
   return [...(isCrowded ? needed.slice(0, -1) : needed), mark];
 }

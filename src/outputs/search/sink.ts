@@ -122,8 +122,8 @@ export class SearchSink implements Sink {
     if (!(await this.check(index, cursor.checkpoint, mayBeAhead(cursor)))) return this.rebuild(turn, NOT_AS_LEFT);
     await this.cluster.putMapping(index, mappingOf(layout, index));
     if (!sameJson(before.name, layout.name)) {
-      const [former, name] = [before, layout].map((each) => publicName(this.config.indexPrefix, each.name));
-      await this.cluster.publish(index, name!, former, this.family(table.uuid));
+      const nameOf = ({ name }: Layout): string => publicName(this.config.indexPrefix, name);
+      await this.cluster.publish(index, nameOf(layout), nameOf(before), this.family(table.uuid));
     }
     return { ...cursor, layout };
   }

@@ -53,12 +53,12 @@ export function layoutChanges({ model }: StoredTable, before: Layout, after: Lay
   const successors = model.columns.flatMap(({ field, formerFieldIds }) =>
     formerFieldIds.map((from, at) => ({ from, to: formerFieldIds[at + 1] ?? field.id })),
   );
-  const [was, is] = [before, after].map(({ fields }) => ({ type: "struct", fields }) as const);
+  const schemaOf = ({ fields }: Layout) => ({ type: "struct", fields }) as const;
   const noted = (kind: string, differs: boolean, show: (layout: Layout) => unknown): object[] =>
     differs ? [{ kind, from: show(before), to: show(after) }] : [];
   return [
     ...noted("rename_table", !sameJson(before.name, after.name), ({ name }) => displayName(name)),
-    ...schemaChanges(was!, is!, successors).map(changeFacts),
+    ...schemaChanges(schemaOf(before), schemaOf(after), successors).map(changeFacts),
     ...noted("change_key", !sameJson(before.key, after.key), keyNames),
     ...noted("change_mirror", before.mirror !== after.mirror, ({ mirror }) => mirror ?? null),
   ];

@@ -96,8 +96,8 @@ export class WebhookSink implements Sink {
     const described = { ...cursor, layout, notices: cursor.notices + 1 };
     if (cursor.sending && !cursor.layout)
       return { ...described, sending: sendingOf(table.metadata, step.snapshot, cursor.version, "start") };
-    const hasRows = cursor.layout && cursor.snapshotId && this.kinds.length > 0;
-    if (!hasRows || !step.snapshot || !outdatesRows(table, cursor.layout!, layout)) return described;
+    const hasRows = cursor.snapshotId && this.kinds.length > 0;
+    if (!cursor.layout || !hasRows || !step.snapshot || !outdatesRows(table, cursor.layout, layout)) return described;
     return { ...described, sending: sendingOf(table.metadata, step.snapshot, cursor.version, "schema") };
   }
 

@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { decodeJwt, errors } from "jose";
 import { asksForCredentials, type ServerConfig } from "../config.js";
-import { HttpError } from "../errors.js";
+import { forbidden, HttpError } from "../errors.js";
 import type { Caller } from "./caller.js";
 import { ISSUER, OAuthClients, TOKEN_LIFETIME_S } from "./clients.js";
 import { GuessLimit } from "./guesses.js";
@@ -48,7 +48,7 @@ export class Authenticator {
   async identify(authorization: string | undefined, socket: Socket): Promise<Caller> {
     if (!asksForCredentials(this.#config)) {
       if (this.#config.auth === "none" || (await isFromOwnAccount(socket))) return ANYONE;
-      throw new HttpError(403, "ForbiddenException", ONLY_OWN_ACCOUNT);
+      throw forbidden(ONLY_OWN_ACCOUNT);
     }
     const address = socket.remoteAddress ?? "";
     const token = /^Bearer +(\S.*)$/i.exec(authorization ?? "")?.[1];

@@ -1,5 +1,5 @@
 import { type Grant, ROLES, type Role } from "../config.js";
-import { HttpError } from "../errors.js";
+import { forbidden } from "../errors.js";
 
 /** Who sent a request, and what they may do. */
 export interface Caller {
@@ -34,14 +34,10 @@ export function maySee(caller: Caller, namespace: Namespace): boolean {
 export function demand(caller: Caller, role: Role, namespace: Namespace): void {
   if (may(caller, role, namespace)) return;
   const where = namespace.length === 0 ? "all namespaces" : `the namespace ${namespace.join(".")}`;
-  throw new HttpError(
-    403,
-    "ForbiddenException",
-    `This needs the ${role} role in ${where}, which ${caller.name} lacks.`,
-  );
+  throw forbidden(`This needs the ${role} role in ${where}, which ${caller.name} lacks.`);
 }
 
 export function demandAnywhere(caller: Caller, role: Role): void {
   if (grantsOf(caller, role).length > 0) return;
-  throw new HttpError(403, "ForbiddenException", `This needs the ${role} role, which ${caller.name} lacks.`);
+  throw forbidden(`This needs the ${role} role, which ${caller.name} lacks.`);
 }

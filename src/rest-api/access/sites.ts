@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from "node:http";
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 import type { ServerConfig } from "../config.js";
-import { HttpError } from "../errors.js";
+import { forbidden } from "../errors.js";
 
 export function isLoopback(host: string): boolean {
   const bare = host.replace(/^\[(.*)\]$/, "$1").toLowerCase();
@@ -18,10 +18,6 @@ function nameOf(authority: string): string {
   return authority.replace(/:\d*$/, "").toLowerCase();
 }
 
-function refuse(message: string): never {
-  throw new HttpError(403, "ForbiddenException", message);
-}
-
 /**
  * Keeps out the pages of other sites, which a browser lets send requests to any address, loopback too.
  * Such a page shows in Origin or Sec-Fetch-Site, or in Host if it has pointed its own DNS name at this server.
@@ -35,7 +31,7 @@ export function siteCheck(config: ServerConfig): (headers: IncomingHttpHeaders, 
     const { host = "", origin } = headers;
     const name = nameOf(host);
     if (checksHost && !usual.has(name) && !isLoopback(name) && !isIP(name.replace(/^\[(.*)\]$/, "$1"))) {
-      refuse(
+      throw forbidden(
         `This server does not answer to the name "${name}". If the name is yours, add it to server.allowed_hosts.`,
       );
     }
@@ -43,12 +39,12 @@ export function siteCheck(config: ServerConfig): (headers: IncomingHttpHeaders, 
       // A proxy may have replaced Host, so a page at one of the server's own names passes too.
       const authority = /^https?:\/\/(.+)$/.exec(origin.toLowerCase())?.[1];
       const isOwn = authority === host.toLowerCase() || (authority !== undefined && named.has(authority));
-      if (!isOwn) refuse(`This server takes no requests from pages of ${origin}.`);
+      if (!isOwn) throw forbidden(`This server takes no requests from pages of ${origin}.`);
     }
     const site = headers["sec-fetch-site"];
     const followsLink = isPage && headers["sec-fetch-mode"] === "navigate";
     if ((site === "cross-site" || site === "same-site") && !followsLink) {
-      refuse("This server takes no requests from pages of other sites.");
+      throw forbidden("This server takes no requests from pages of other sites.");
     }
   };
 }

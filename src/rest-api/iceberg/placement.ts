@@ -1,7 +1,7 @@
 import { writePaths } from "../../catalog/index.js";
 import type { TableUpdate, ViewUpdate } from "../../format/index.js";
 import { type Caller, may } from "../access/caller.js";
-import { HttpError } from "../errors.js";
+import { forbidden } from "../errors.js";
 
 export function placesIn(updates: readonly (TableUpdate | ViewUpdate)[]): string[] {
   return updates.flatMap((update) => {
@@ -15,5 +15,5 @@ export function checkMayPlace(caller: Caller, places: readonly (string | undefin
   const place = places.find((each) => each !== undefined);
   if (place === undefined || may(caller, "write", [])) return;
   const message = `Choosing a location (${place}) needs the write role in all namespaces, which ${caller.name} lacks.`;
-  throw new HttpError(403, "ForbiddenException", message);
+  throw forbidden(message);
 }

@@ -40,10 +40,10 @@ function unclear(column: ColumnProfile, isDate: boolean): Flaw {
 /** Spreadsheets count days, from 1900 or from 1904. Taken as numbers, they would turn the table's dates into text. */
 function refuseSerialDates({ name, readings, first }: ColumnProfile, fits: readonly Reading[]): void {
   const wantsDates = readings.some(({ isAsked, type }) => isAsked && isDateType(type));
-  if (!wantsDates || fits.length === 0 || !/^\d{5}([.,]\d+)?$/.test(first!.value)) return;
+  if (!first || !wantsDates || fits.length === 0 || !/^\d{5}([.,]\d+)?$/.test(first.value)) return;
   throw new Flaw(
-    first!.line,
-    `has ${shown(first!.value)} in the column ${name}, which holds dates: it looks like a spreadsheet's count of days`,
+    first.line,
+    `has ${shown(first.value)} in the column ${name}, which holds dates: it looks like a spreadsheet's count of days`,
     `Export the column as dates, or make it text with --text ${name}.`,
   );
 }

@@ -42,10 +42,10 @@ function spelled(bytes: Buffer, start: number, end: number, style: NumberStyle):
   const match = SPELLINGS[style].exec(bare);
   // Four groups with points between are an address.
   if (!match || /^\d+(\.\d+){3}$/.test(bare)) return undefined;
-  const [, whole, fraction = "", exponent = ""] = match;
+  const [, whole = "", fraction = "", exponent = ""] = match;
   return {
     sign: negative ? "-" : "",
-    digits: whole!.replace(/\D/g, "") + fraction,
+    digits: whole.replace(/\D/g, "") + fraction,
     exponent: Number(exponent) - fraction.length,
     isBare: fraction + exponent === "",
   };
