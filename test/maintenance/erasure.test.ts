@@ -215,6 +215,21 @@ test("a twin column that an earlier release mirrored is hidden, unlike one that 
   await nowhere("own-");
 });
 
+test("a twin that was swapped in leaves no rows where a purge cannot reach them", async () => {
+  const mirror = await mirrorOf(
+    server,
+    `CREATE TABLE t (id int PRIMARY KEY, name text); INSERT INTO t VALUES (1, 'own-name'), (2, 'bo');
+     CREATE TABLE t_new (LIKE t INCLUDING ALL); INSERT INTO t_new TABLE t`,
+  );
+  const { sql, purge, nowhere } = toolsOf(mirror);
+  await mirror.sync();
+  await mirror.db.ownerSql("DROP TABLE t; ALTER TABLE t_new RENAME TO t");
+  await mirror.sync();
+  await purge("t", { where: "id = 1" });
+  await nowhere("own-");
+  expect(await sql("FROM t")).toEqual(["2,bo"]);
+});
+
 test("a purge keeps the rejects of other rows and of dropped tables, through renames", async () => {
   const mirror = await mirrorOf(
     server,

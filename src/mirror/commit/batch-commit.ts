@@ -1,6 +1,7 @@
-import { describeProblem, mapConcurrently, type Problem } from "../../base/index.js";
+import { describeProblem, explain, mapConcurrently, type Problem } from "../../base/index.js";
 import { describeTables, formatLsn, type Lsn, type Shape, sourceName, withGenerations } from "../../postgres/index.js";
 import { appendTo, type CommitFacts, REJECTS, SCHEMA_CHANGES, schemaChangeRows } from "../../system-tables/index.js";
+import { Purger } from "../../table-files/index.js";
 import type { Entry } from "../apply/change-log.js";
 import { copyPrefix } from "../copy/copy-plan.js";
 import type { RefreshJob } from "../copy/refresh-job.js";
@@ -183,11 +184,16 @@ export async function commitBatch(runtime: Runtime, batch: Batch): Promise<Pendi
   ];
   signal.throwIfAborted();
   const { tables, renames } = commit;
-  const drops: string[] = [];
   // Another table may have taken one over since, or a user may have dropped it.
-  for (const uuid of commit.drops)
-    if (!commit.all().some((record) => record.uuid === uuid) && (await catalog.findTableById(uuid))) drops.push(uuid);
+  const unused = commit.drops.filter((uuid) => !commit.all().some((record) => record.uuid === uuid));
+  const dropped = (await Promise.all(unused.map((uuid) => catalog.findTableById(uuid)))).flatMap(
+    (table) => table ?? [],
+  );
+  const drops = dropped.map(({ uuid }) => uuid);
   const whole = { author: "mirror", tables, renames, drops, state: rows, lease: runtime.lease } as const;
   await catalog.commit(whole).catch(async (error: unknown) => Promise.reject(await blameTables(catalog, whole, error)));
+  // Such a twin's rows have been copied under its new name, and no purge would reach them in its old folder.
+  for (const table of dropped)
+    await new Purger(catalog, io.storage).purge(table).catch((error: unknown) => runtime.log.warn({}, explain(error)));
   return commit;
 }
