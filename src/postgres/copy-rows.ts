@@ -22,6 +22,8 @@ export interface CopiedColumn {
   readonly fixed?: boolean | undefined;
   /** It is no column of the source, so the status counts nothing of it. */
   readonly isComputed?: boolean;
+  /** It is the type that a column has left because its values did not fit. Those are no rejects: the table has them. */
+  readonly isOutgrown?: boolean;
 }
 
 export interface CopiedRows {

@@ -11,6 +11,8 @@ import { OID } from "./values/type-mapping.js";
 
 const ARRAY_HEADER_BYTES = 20;
 const READ_ONLY = "25006";
+/** Whatever the values are, so trying each row would be in vain. */
+const NO_SUCH_CAST = "42846";
 
 /** By attnum, one column of rows as Postgres prints it. A cell without a value, or with a failure, counts as NULL. */
 export type Given = ReadonlyMap<number, Cells>;
@@ -135,6 +137,14 @@ export async function evaluate(
     return await evaluateAll(db, expressions, given, rowCount);
   } catch (error) {
     if (!isEvaluationFailure(error)) throw error;
+    if (sqlState(error) === NO_SUCH_CAST && expressions.length === 1) {
+      const rows = [...Array(rowCount).keys()];
+      const cells = cellsOf(
+        rows.map(() => [NULL_CELL]),
+        1,
+      );
+      return [{ cells, failures: new Map(rows.map((row) => [row, NO_SUCH_CAST])) }];
+    }
   }
   const results: Evaluated[] = [];
   for (const each of expressions) {

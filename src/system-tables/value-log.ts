@@ -92,7 +92,7 @@ export class ValueLog {
     const keyNames = keyPlaces.map((at) => columns[at]!.source.name);
     const keyColumns = keyPlaces.map((at) => decoded[at]!.column);
     for (const [at, { rejects }] of decoded.entries()) {
-      if (rejects.length === 0) continue;
+      if (rejects.length === 0 || columns[at]!.isOutgrown) continue;
       const column = columns[at]!.source.name;
       const now = microsOf(Date.now());
       const rows = rejects.map(({ row, value, reason }) => {

@@ -159,6 +159,20 @@ test("each version keeps its type, through changes in a row, updates, copies and
   await expectVersions();
 });
 
+test("under block, a retyped table keeps its old type with live rows, also where only NULL can be cast back", async () => {
+  const setup = "CREATE TABLE t (id int PRIMARY KEY, zip int, day int); INSERT INTO t VALUES (1, 11, 1)";
+  const mirror = await mirrorOf(server, setup, { config: { on_breaking: "block" } });
+  await mirror.sync();
+  await migrate(
+    mirror,
+    "ALTER TABLE t ALTER zip TYPE text, ALTER day TYPE date USING date '2020-01-01' + day",
+    "INSERT INTO t VALUES (2, '22', NULL)",
+  );
+  await mirror.expectRows("t", "SELECT id, zip::int, NULL::int AS day FROM t");
+  await mirror.expectRows("t_v2", "TABLE t");
+  expect(await rejects(mirror)).toEqual([["day", "id=1", "2020-01-02"]]);
+});
+
 test("old_columns takes over at a drop or a type change, and costs a copy only when it is set afterwards", async () => {
   const tables = (more = {}) => [{ from: "t", old_columns: { amt: "cents / 100.0", ...more } }];
   const mirror = await mirrorOf(

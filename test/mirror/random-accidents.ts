@@ -69,7 +69,8 @@ export const ACCIDENTS: Record<string, (scene: Scene) => Promise<void>> = {
     const [dump, { url }] = [join(mirror.cli.folder, "night.dump"), mirror.db];
     await run(join(server.programs, "pg_dump"), ["-f", dump, url]);
     // The dump's own --clean cannot drop a partition's key.
-    const clean = `DROP PUBLICATION ${(await mirror.status()).slot}; DROP SCHEMA _lake, churn CASCADE; DROP TABLE total, entries, notes`;
+    const clean = `DROP PUBLICATION ${(await mirror.status()).slot}; DROP SCHEMA _lake, churn CASCADE; DROP TABLE total, entries, notes;
+      DROP FUNCTION cast_back`;
     await run(join(server.programs, "psql"), ["-X", "-v", "ON_ERROR_STOP=1", "-c", clean, "-f", dump, url]);
     await reconnect();
   },

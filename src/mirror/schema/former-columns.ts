@@ -1,6 +1,7 @@
 import { isBlank, type Successor, successorsOf, type TableModel } from "../../catalog/index.js";
 import type { Field } from "../../format/index.js";
 import { castBack, type Shape, sourceTypeOf } from "../../postgres/index.js";
+import { extentOf } from "../model/extents.js";
 import type { Computation } from "../options/computations.js";
 import { computedSource, FIRST_FORMER, isComputed, isLakeColumn } from "../options/lake-columns.js";
 import type { MirroredColumn } from "../options/layout.js";
@@ -87,6 +88,8 @@ export function formerColumns(table: Fields, { options, past }: PastTerms): Form
     const attnum = FIRST_FORMER + at;
     const computation = { attnum, expression: castBack(from.attnum, from.type, type), quotes: !given };
     const source = computedSource({ attnum, name: from.name, type });
-    return [{ source, type: field.type, field, fixed: true, isComputed: true, computation }];
+    const isOutgrown = !given && heir && from.type.baseOid === type.baseOid && extentOf(schema.extents, heir.source);
+    const facts = { fixed: true, isComputed: true, isOutgrown: Boolean(isOutgrown) };
+    return [{ source, type: field.type, field, computation, ...facts }];
   });
 }
