@@ -36,9 +36,10 @@ export { NAMES_FILE, readJournal } from "./recovery/journal-files.js";
 export { JsonFile } from "./recovery/json-file.js";
 export { retryLeaseName, TURN_LEASE } from "./right-of-way.js";
 export { findBranch, refNames, snapshotsBetween } from "./rules/branches.js";
+export { guardHistory } from "./rules/guards.js";
 export { isBlank } from "./rules/hiding.js";
 export { PendingTable } from "./rules/pending-table.js";
-export { projectTable, suffixOf } from "./rules/projection.js";
+export { derivedUuid, projectTable, suffixOf } from "./rules/projection.js";
 export {
   keptFields,
   latestVersion,

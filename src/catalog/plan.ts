@@ -8,7 +8,7 @@ import { policyOf, tableRenameBreaks } from "./model/compatibility.js";
 import { nextFileLocation } from "./model/file-names.js";
 import { checkName, displayName, MissingError, nameKey, sqlName, type TableName } from "./model/names.js";
 import type { Parts } from "./parts.js";
-import { guardDrop, guardNamespace, isUser, readOnly, refused } from "./rules/guards.js";
+import { guardDrop, guardHistory, guardNamespace, isUser, readOnly, refused } from "./rules/guards.js";
 import { PendingTable, withModel } from "./rules/pending-table.js";
 import type { Entry } from "./store/entries.js";
 import { type PlannedView, planViews } from "./view-changes.js";
@@ -129,6 +129,7 @@ export async function planCommit(parts: Parts, commit: Commit): Promise<Plan> {
   const renames = await mapConcurrently(renamings, FILES_AT_ONCE, async ({ uuid, to }) => {
     const { entry, file } = await existing(parts, uuid);
     for (const { namespace } of [entry.name, to]) guardNamespace(namespace, author);
+    guardHistory(entry.name, file.metadata.properties, author, true);
     return { entry, file, to };
   });
   const targets = await mapConcurrently(changes, FILES_AT_ONCE, (change) => targetOf(parts, change, freed));

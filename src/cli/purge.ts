@@ -15,7 +15,7 @@ interface PurgeOptions extends GlobalOptions {
 }
 
 function planLines(plan: PurgePlan): string[] {
-  const { table, matchingRows, columns, refs, restorePointCount, rejectCount, hasUndelivered } = plan;
+  const { table, history, matchingRows, columns, refs, restorePointCount, rejectCount, hasUndelivered } = plan;
   const { mirror } = table.model;
   const erased = [
     "every deleted row, and every earlier value of an updated one that no tag or branch shows",
@@ -26,6 +26,7 @@ function planLines(plan: PurgePlan): string[] {
     ...refs
       .filter(({ lostRows }) => lostRows > 0)
       .map(({ name, type, lostRows }) => `${count(lostRows, "row")} of the ${type} ${name}`),
+    ...(history ? [`the same in ${displayName(history.name)}, where the other rows keep their earlier values`] : []),
     ...(rejectCount > 0 ? [`${count(rejectCount, "row")} in _lake.rejects`] : []),
   ];
   const lost = [

@@ -33,6 +33,8 @@ function mirrorConfig(lake: LakeConfig, name: string, settings: MirrorSettings):
     copyBytesPerSecond: settings.copy_rate,
     copyFrom: settings.copy_from,
     skipsInitialCopy: !settings.initial_copy,
+    history: settings.history,
+    keepHistoryMs: settings.keep_history,
     maskKey: settings.mask_key,
     deletedColumn: settings.soft_delete,
     syncedAtColumn: settings.synced_at,

@@ -1,10 +1,16 @@
 import { type Catalog, displayName, type StoredTable, SYSTEM_NAMESPACE } from "../catalog/index.js";
+import { historyIn } from "../history/index.js";
 import type { Neighbours } from "../maintenance/index.js";
 import { MirrorActivity } from "../mirror/index.js";
 import { type OutputConfig, undeliveredSnapshots } from "../outputs/index.js";
 import { REJECTS } from "../system-tables/index.js";
 import { Imports } from "../table-files/index.js";
 import { clearSqlCache } from "./cache.js";
+
+/** The mirror that writes to the table, or to the one whose history it is. */
+export function mirrorOf({ metadata, model }: StoredTable): string | undefined {
+  return (model.mirror ?? historyIn(metadata))?.mirror;
+}
 
 /** `mirrors` are the config's. A table's own mirror counts too, as another config may run it. */
 export function neighboursOf(
@@ -13,8 +19,9 @@ export function neighboursOf(
   cacheDir: string,
   outputs: readonly OutputConfig[],
 ): Neighbours {
-  const writersOf = ({ name, model }: StoredTable): MirrorActivity[] => {
-    const names = model.mirror ? [model.mirror.mirror] : name.namespace[0] === SYSTEM_NAMESPACE ? mirrors : [];
+  const writersOf = (table: StoredTable): MirrorActivity[] => {
+    const own = mirrorOf(table);
+    const names = own ? [own] : table.name.namespace[0] === SYSTEM_NAMESPACE ? mirrors : [];
     return names.map((mirror) => new MirrorActivity(catalog, mirror));
   };
   const imports = new Imports(catalog);
@@ -23,7 +30,7 @@ export function neighboursOf(
       // A table that carries on a dropped one's history is not bound to its mirror until the swap.
       for (const mirror of table.model.mirror ? [table.model.mirror.mirror] : mirrors) {
         const copying = await new MirrorActivity(catalog, mirror).copying();
-        if (copying.includes(table.uuid)) return "copy";
+        if (copying.includes(historyIn(table.metadata)?.table ?? table.uuid)) return "copy";
         if (copying.length > 0 && displayName(table.name) === displayName(REJECTS.name)) return "files";
       }
       return undefined;

@@ -3,6 +3,7 @@ import { SYSTEM_NAMESPACE } from "../catalog/index.js";
 import type { PurgeNeighbours } from "../maintenance/index.js";
 import { MirrorActivity } from "../mirror/index.js";
 import { mirrorsOf } from "./mirrors.js";
+import { mirrorOf } from "./neighbours.js";
 import type { Lake } from "./open.js";
 
 const LONGEST_SETTLING_MS = 15_000;
@@ -12,11 +13,11 @@ export function purgeNeighboursOf(lake: Lake, signal: AbortSignal): PurgeNeighbo
     ...mirror,
     activity: new MirrorActivity(lake.catalog, mirror.name),
   }));
-  const settle: PurgeNeighbours["settle"] = async ({ name, model }) => {
+  const settle: PurgeNeighbours["settle"] = async (table) => {
     const patience = childController(signal, AbortSignal.timeout(LONGEST_SETTLING_MS));
     const outcomes = await Promise.allSettled(
       mirrors.map(async ({ activity, ...mirror }) => {
-        const writesThere = mirror.name === model.mirror?.mirror || name.namespace[0] === SYSTEM_NAMESPACE;
+        const writesThere = mirror.name === mirrorOf(table) || table.name.namespace[0] === SYSTEM_NAMESPACE;
         if (writesThere && (await activity.isRunning())) await mirror.wait(patience.signal);
       }),
     );

@@ -1,6 +1,7 @@
 import { isLakeError } from "../base/index.js";
 import type { StoredTable } from "../catalog/index.js";
 import { currentSnapshot } from "../format/index.js";
+import { historyIn } from "../history/index.js";
 import { joinLocation, type Storage, type StoredFile } from "../storage/index.js";
 import { hasOwnFolder, pendingSinceMs, removeSpentFolders } from "../table-files/index.js";
 import { groupBy } from "../writer/index.js";
@@ -53,7 +54,7 @@ function writeMarks(storage: Storage, url: string, since: ReadonlyMap<string, nu
  * latest snapshot will start over anyway.
  */
 function longestBatchMs({ metadata, model }: StoredTable, nowMs: number): number {
-  const head = model.mirror && currentSnapshot(metadata);
+  const head = (model.mirror ?? historyIn(metadata)) && currentSnapshot(metadata);
   return Math.min(LONGEST_BATCH_MS, nowMs - (head?.["timestamp-ms"] ?? 0) + CLOCK_SKEW_MS);
 }
 

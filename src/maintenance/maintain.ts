@@ -9,6 +9,8 @@ import { eraseFromFiles, isErasureDue, overdueRefs, sealErasure } from "./erasur
 import { eraseHiddenColumns, unerasedFields } from "./erasure/hidden-columns.js";
 import { eraseFromOldRefs } from "./erasure/refs.js";
 import { deleteRejects, isRejects } from "./erasure/rejects.js";
+import { deleteErasedRows } from "./erasure/row-history.js";
+import { trimHistory } from "./history-retention.js";
 import { commitChange, ImportError, type Job, loadTable, openEdit, type TableRef, tryJob, withJob } from "./job.js";
 import { isRestorePoint } from "./restore-points.js";
 import { expiryChange, planExpiry } from "./retention.js";
@@ -28,6 +30,7 @@ export interface Report {
   bytesWritten: number;
   mergedMetadata: boolean;
   erasedHidden?: boolean;
+  trimmedHistory?: boolean;
   snapshotsExpired: number;
   tagsAdded: string[];
   refsDropped: string[];
@@ -59,8 +62,10 @@ async function eraseHidden(job: Job, report: Report): Promise<void> {
 async function compact(job: Job, effort: Effort, report: Report): Promise<void> {
   const { purgeWithinMs } = job.policy;
   const startMs = Date.now();
+  if (await trimHistory(job, effort)) report.trimmedHistory = true;
   if (purgeWithinMs && isRejects(job.target)) await deleteRejects(job, ({ atMs }) => atMs < startMs - purgeWithinMs);
   if (purgeWithinMs && isErasureDue(await loadTable(job), erasureTimes(purgeWithinMs).rewriteMs, startMs)) {
+    await deleteErasedRows(job);
     for (const rewritten of await eraseFromFiles(job)) addRewrite(report, rewritten);
     await sealErasure(job, startMs);
     // It has the hash of each key that was ever in a file, and is made again from the files that are left.
@@ -151,6 +156,7 @@ export function describeReport(report: Report): string[] {
   const { filesRead, filesWritten, bytesWritten, snapshotsExpired, filesDeleted, bytesDeleted } = report;
   return [
     report.erasedHidden === true && "erased the values of hidden columns",
+    report.trimmedHistory === true && "applied keep_history",
     filesRead > 0 && `rewrote ${count(filesRead, "file")} as ${filesWritten} (${formatBytes(bytesWritten)})`,
     report.mergedMetadata && "merged delete files or manifests",
     report.tagsAdded.length > 0 && `tagged ${report.tagsAdded.join(", ")}`,

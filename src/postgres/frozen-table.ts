@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { LakeError, sleep } from "../base/index.js";
 import type { Connection } from "./connection.js";
 import { sqlState } from "./errors.js";
-import { currentSnapshot, describeTables } from "./inspection.js";
+import { describeTables } from "./inspection.js";
 import type { ConnectionPool } from "./pool.js";
 import type { SourceSnapshot } from "./position.js";
 import { type Leaf, type Shape, sourceName } from "./shape.js";
@@ -18,6 +18,7 @@ const MIGRATED_MEANWHILE = ["42P01", "3F000", "42703", "55P03", "40P01"];
 export interface FrozenTable {
   readonly snapshot: SourceSnapshot;
   readonly exported: string;
+  readonly sourceTimeUs: number;
 }
 
 function migrated(shape: Pick<Shape, "schema" | "name">, cause?: unknown): LakeError {
@@ -56,9 +57,12 @@ export async function waitForWriters(db: Connection, oids: readonly number[], si
 export async function freezeTable(db: Connection, shape: Shape, leaves: readonly Leaf[]): Promise<FrozenTable> {
   const names = [shape, ...leaves].map((table) => `ONLY ${quoteName(table.schema, table.name)}`);
   await db.query(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; LOCK ${names.join(", ")} IN ACCESS SHARE MODE`);
-  const snapshot = await currentSnapshot(db);
+  const { snapshot, sourceTimeUs } = await db.value<Omit<FrozenTable, "exported">>(
+    `SELECT json_build_object('snapshot', pg_current_snapshot()::text,
+      'sourceTimeUs', (extract(epoch FROM clock_timestamp()) * 1000000)::bigint)`,
+  );
   if (!isDeepStrictEqual((await describeTables(db, [shape.oid])).get(shape.oid), shape)) throw migrated(shape);
-  return { snapshot, exported: await db.value("SELECT pg_export_snapshot()") };
+  return { snapshot, sourceTimeUs, exported: await db.value("SELECT pg_export_snapshot()") };
 }
 
 /** Rejects as soon as a migration waits for the frozen table, because every query would queue behind it. */

@@ -108,6 +108,11 @@ export interface TableModel {
 
 export const MODEL_PROPERTY = "lake.model";
 
+/** Describes a table that is the history of another. Only Lake changes such a table. */
+export const HISTORY_PROPERTY = "lake.history";
+/** No mirror feeds the history any more, so users may drop or rename it. */
+export const HISTORY_ENDED_PROPERTY = `${HISTORY_PROPERTY}.ended`;
+
 /** When the table's files last held no deleted row. A purge that sets it may delete files that await their commit. */
 export const ERASED_AT_PROPERTY = "lake.erased-at-ms";
 

@@ -16,7 +16,13 @@ import type { Author } from "../model/commit.js";
 import { COMPATIBILITY_PROPERTY, ON_BREAKING_PROPERTY } from "../model/compatibility.js";
 import { callOn, displayName, type Namespace, SYSTEM_NAMESPACE, type TableName } from "../model/names.js";
 import { describeChange, type SchemaChange } from "../model/schema-changes.js";
-import { HOLD_TAG, MODEL_PROPERTY, type TableState } from "../model/table-model.js";
+import {
+  HISTORY_ENDED_PROPERTY,
+  HISTORY_PROPERTY,
+  HOLD_TAG,
+  MODEL_PROPERTY,
+  type TableState,
+} from "../model/table-model.js";
 import { changesRows, snapshotsBetween } from "./branches.js";
 import { liveVersions, masterSchema } from "./versions.js";
 
@@ -34,8 +40,18 @@ export function guardNamespace(namespace: Namespace, author: Author): void {
     throw refused(`The namespace ${SYSTEM_NAMESPACE} holds Lake's own tables, and is read-only`);
 }
 
-export function guardDrop(name: TableName, { model }: TableState, author: Author): void {
+/** Users change no history, and take its name or its place only once it has ended. */
+export function guardHistory(name: TableName, properties: Properties, author: Author, isRemoval = false): void {
+  if (!isUser(author) || !properties[HISTORY_PROPERTY] || (isRemoval && properties[HISTORY_ENDED_PROPERTY])) return;
+  throw refused(
+    `${displayName(name)} is read-only: it is the history of a mirrored table`,
+    isRemoval ? "Turn history off in lake.yaml first." : "To erase from it, run lake purge on that table.",
+  );
+}
+
+export function guardDrop(name: TableName, { metadata, model }: TableState, author: Author): void {
   guardNamespace(name.namespace, author);
+  guardHistory(name, metadata.properties, author, true);
   if (model.mirror && isUser(author))
     throw refused(
       `${displayName(name)} is kept by the mirror ${model.mirror.mirror}, and cannot be dropped or replaced`,
@@ -51,7 +67,7 @@ export function readOnly(name: TableName, table: TableName): LakeError {
 }
 
 function isReserved(key: string, author: Author): boolean {
-  if (author !== "client") return key === MODEL_PROPERTY;
+  if (author !== "client") return key === MODEL_PROPERTY || (author === "sql" && key.startsWith(HISTORY_PROPERTY));
   return key.startsWith("lake.") && key !== COMPATIBILITY_PROPERTY && key !== ON_BREAKING_PROPERTY;
 }
 

@@ -20,6 +20,7 @@ import { followRefs, headOf } from "./branches.js";
 import {
   guardExpiry,
   guardFieldIds,
+  guardHistory,
   guardNamespace,
   guardProperties,
   guardTypes,
@@ -74,6 +75,7 @@ export class PendingTable {
     private readonly rules: Rules,
   ) {
     guardNamespace(name.namespace, rules.author);
+    if (start) guardHistory(name, start.metadata.properties, rules.author);
     this.current = start;
     this.context = { name, tableName: displayName(name), nowMs: rules.nowMs };
   }

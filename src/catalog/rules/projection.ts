@@ -53,7 +53,7 @@ export function projectionsOf(table: TableState): Projection[] {
 }
 
 /** A UUID of version 8, the same on every server and through renames. */
-function derivedUuid(tableUuid: string, suffix: string): string {
+export function derivedUuid(tableUuid: string, suffix: string): string {
   const hex = createHash("sha256").update(`${tableUuid}${suffix}`).digest("hex");
   return [hex.slice(0, 8), hex.slice(8, 12), `8${hex.slice(13, 16)}`, `8${hex.slice(17, 20)}`, hex.slice(20, 32)].join(
     "-",

@@ -1,6 +1,7 @@
 import { LakeError } from "../../base/index.js";
 import { type Catalog, displayName, SYSTEM_NAMESPACE } from "../../catalog/index.js";
 import { currentSnapshot } from "../../format/index.js";
+import { historyIn } from "../../history/index.js";
 import { type FedTable, fedTableOf, findFedTable } from "../tables/evolution.js";
 import type { QueryConfig } from "./config.js";
 import type { QueryRecord } from "./state.js";
@@ -34,6 +35,7 @@ export async function mirrorTarget(
   // A catalog that was rebuilt from the warehouse knows the table's mirror, but has no record.
   if (table?.model.mirror?.mirror === config.name) return target;
   if (table?.model.mirror) refuse(`the mirror ${table.model.mirror.mirror} keeps it`);
+  if (table && historyIn(table.metadata)) refuse("it is the history of a mirrored table");
   if (table && table.uuid !== record?.uuid && currentSnapshot(table.metadata))
     refuse("it has rows that are not the mirror's");
   return target;

@@ -64,6 +64,8 @@ const tableMirrorSchema = z
       .optional()
       .describe("Limits what all copies read, such as 20MB/s."),
     copy_from: parsed(SOURCE_FORM, postgresUrl).optional().describe("A physical replica from which copies are read."),
+    history: flag.default(false).describe("Keeps a history of each table that does not say otherwise."),
+    keep_history: duration("1s", "36500d").optional().describe("How far back histories reach. For ever by default."),
     initial_copy: flag.default(true).describe("Whether rows that are older than the mirror are copied."),
     mask_key: text.optional().describe("The secret of hash masks."),
     soft_delete: columnName("_deleted").describe("Keeps deleted rows, and marks them in _deleted or the column named."),

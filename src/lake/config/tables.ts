@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { asDecimal, decimalType } from "../../format/index.js";
 import { jsonSchemaOf, writtenAs } from "./forms.js";
-import { list, named, oneOf, parsed, text } from "./values.js";
+import { flag, list, named, oneOf, parsed, text } from "./values.js";
 
 function lakeType(value: string): string | undefined {
   const name = value.toLowerCase();
@@ -51,6 +51,7 @@ const ruleSchema = z
     partition_by: list(parsed(PARTITION_FORM, partitionTerm))
       .optional()
       .describe("Partitions the lake table, as by month(created_at)."),
+    history: flag.optional().describe("Keeps every change in a second table, whose name ends in _history."),
   })
   .refine(
     ({ from, types, mask, compute, old_columns, ...others }) =>

@@ -9,6 +9,7 @@ import {
   type StoredTable,
 } from "../../catalog/index.js";
 import { currentSchema, findRef, schemaUpdates } from "../../format/index.js";
+import { findHistory, historyIn } from "../../history/index.js";
 import { forbidsCleanUp } from "../../table-files/index.js";
 import type { MaintenanceContext, PurgeNeighbours } from "../context.js";
 import type { TableRef } from "../job.js";
@@ -32,6 +33,7 @@ export interface PurgedColumn {
 /** What a purge would erase, and what history that costs. */
 export interface PurgePlan {
   readonly table: StoredTable;
+  readonly history: StoredTable | undefined;
   readonly matchingRows: number | undefined;
   readonly columns: readonly PurgedColumn[];
   readonly refs: readonly { readonly name: string; readonly type: "branch" | "tag"; readonly lostRows: number }[];
@@ -111,6 +113,11 @@ export async function planPurge(context: PurgeContext, request: PurgeRequest): P
   const table = await context.catalog.findTableById(request.table.uuid);
   if (!table) throw new MissingError("table", displayName(request.table.name));
   await checkPurgeable(context, table);
+  const owner = await context.catalog.findTableById(historyIn(table.metadata)?.table ?? table.uuid);
+  if (owner && owner.uuid !== table.uuid)
+    throw new LakeError("usage", `${displayName(table.name)} is purged with its table.`, {
+      fix: `Run lake purge ${displayName(owner.name)}.`,
+    });
   const columns = purgedColumns(table, request.columns);
   const dropping = droppingCommit(table, columns);
   if (dropping) await context.catalog.prepare(dropping);
@@ -125,6 +132,7 @@ export async function planPurge(context: PurgeContext, request: PurgeRequest): P
   const fieldIds = columns.flatMap((column) => column.fieldIds);
   return {
     table,
+    history: await findHistory(context.catalog, table.uuid),
     matchingRows: request.where === undefined ? undefined : await countRows({ condition: request.where }),
     columns,
     refs,

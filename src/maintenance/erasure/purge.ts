@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { LakeError } from "../../base/index.js";
 import { displayName, refNames, type StoredTable, SYSTEM_NAMESPACE } from "../../catalog/index.js";
+import { findHistory } from "../../history/index.js";
 import type { StoredFile } from "../../storage/index.js";
 import { hasOwnFolder } from "../../table-files/index.js";
 import { isMarksFile } from "../clean-up.js";
@@ -12,6 +13,7 @@ import { changeFields, unerasedFields } from "./hidden-columns.js";
 import { deleteNow, dropHistory, dropRefs, formerFiles, OUTPUT_PATIENCE_MS, outputsReach } from "./history.js";
 import { checkPurgeable, droppingCommit, type PurgeContext, type PurgeRequest, purgedColumns } from "./purge-plan.js";
 import { deleteFromRefs, eraseFromRefs } from "./refs.js";
+import { deleteErasedRows } from "./row-history.js";
 import { eraseTraces } from "./traces.js";
 
 const MAX_SEARCHES = 8;
@@ -113,6 +115,29 @@ async function erase(context: PurgeContext, job: Job): Promise<Purged> {
   };
 }
 
+/** Takes out of the table's history, if it has one, the rows and the fields that the table has lost. */
+async function purgeHistory(
+  context: PurgeContext,
+  tableJob: Job,
+  where: string | undefined,
+  ids: readonly number[],
+): Promise<Purged[]> {
+  const history = await findHistory(context.catalog, tableJob.target.uuid);
+  if (!history) return [];
+  return withJob(context, history, async (job) => {
+    await deleteErasedRows(job, where);
+    await dropRefs(job, refNames);
+    const own = history.model.columns.map(({ field }) => field.id).filter((id) => ids.includes(id));
+    const dropping = droppingCommit(await loadTable(job), [{ fieldIds: own, name: "", isCurrent: true }]);
+    if (dropping) await job.catalog.commit({ ...dropping, author: "maintenance", lease: job.lease });
+    await changeFields(job, "hide-fields", own);
+    const fieldIds = unerasedFields(await loadTable(job));
+    const purged = await erase(context, job);
+    await changeFields(job, "mark-erased", fieldIds);
+    return [purged];
+  });
+}
+
 /**
  * Erases the table's deleted rows, and the rows and columns asked for, from every file, those of its tags and
  * branches too. Mirrors go on meanwhile. After a failure, the table is right, and the same request finishes the work.
@@ -136,6 +161,7 @@ export function purgeTable(context: PurgeContext, request: PurgeRequest): Promis
     const fieldIds = unerasedFields(await loadTable(job));
     const done = [
       await erase(context, job),
+      ...(await purgeHistory(context, job, request.where, fieldIds)),
       ...(await eraseTraces(job, { fieldIds, deletedRows: true }, (log) => erase(context, log))),
     ];
     await changeFields(job, "mark-erased", fieldIds);

@@ -25,17 +25,27 @@ export interface AdditionTerms {
   readonly complete: ((cells: Cells) => Promise<Cells>) | undefined;
 }
 
+type Added = Pick<NetChanges, "additions" | "origins" | "rekeyed">;
+
+export interface AddedBatch extends Batch {
+  /** Which of the additions a row is. */
+  placeOf(row: number): number;
+}
+
 function lacksSome(cells: Cells, row: number): boolean {
   for (let column = 0; column < cells.columnCount; column++) if (isUnchanged(cells, row, column)) return true;
   return false;
 }
 
 /** In steps whose size follows that of the rows. */
-async function* inSteps(rows: readonly number[], build: (some: number[]) => Promise<Batch>): AsyncIterable<Batch> {
+async function* inSteps(
+  rows: readonly number[],
+  build: (some: number[]) => Promise<Batch & Partial<AddedBatch>>,
+): AsyncIterable<AddedBatch> {
   for (let start = 0, size = FIRST_CARRY_ROWS; start < rows.length; ) {
     const some = rows.slice(start, start + size);
     const batch = await build(some);
-    if (batch.length > 0) yield batch;
+    if (batch.length > 0) yield { placeOf: (row) => some[row]!, ...batch };
     start += some.length;
     const bytes = batch.columns.reduce((sum, column) => sum + byteSize(column), 1);
     size = Math.min(size * 8, Math.ceil((some.length * CARRY_BYTES) / bytes));
@@ -44,23 +54,27 @@ async function* inSteps(rows: readonly number[], build: (some: number[]) => Prom
 
 /** The rows that a run of changes adds, each with the values that the stream did not send. */
 export class Additions {
-  private readonly net: NetChanges;
+  private readonly net: Added;
   private readonly terms: AdditionTerms;
   private readonly fields: readonly Field[];
 
-  constructor(net: NetChanges, terms: AdditionTerms) {
+  constructor(net: Added, terms: AdditionTerms) {
     this.net = net;
     this.terms = terms;
     this.fields = [...terms.columns.map(({ field }) => field), ...terms.carried].map(asOptional);
   }
 
   /** Whole rows come first, and then the others in the order in which the rows they replace are stored. */
-  async *batches(): AsyncIterable<Batch> {
+  async *batches(): AsyncIterable<AddedBatch> {
     const { additions, origins } = this.net;
     const { replaced, complete } = this.terms;
     const { whole, updated, rekeyed, strangers } = this.sortOut();
-    const step = Math.ceil(whole.rowCount / Math.ceil(whole.rowCount / ROW_GROUP_ROWS));
-    for (let first = 0; first < whole.rowCount; first += step) yield await this.build(sliceCells(whole, first, step));
+    const cells = whole ? selectCells(additions, whole) : additions;
+    const step = Math.ceil(cells.rowCount / Math.ceil(cells.rowCount / ROW_GROUP_ROWS));
+    for (let first = 0; first < cells.rowCount; first += step) {
+      const batch = await this.build(sliceCells(cells, first, step));
+      yield { ...batch, placeOf: (row) => whole?.[first + row] ?? first + row };
+    }
 
     const { file, position } = replaced;
     const originsOf = (rows: number[]): Matches =>
@@ -76,24 +90,23 @@ export class Additions {
       const cells = await complete(selectCells(additions, rows));
       // The source has since deleted the others, or given them another key, with which they arrive.
       const found = [...rows.keys()].filter((row) => !lacksSome(cells, row));
-      return this.build(selectCells(cells, found));
+      return { ...(await this.build(selectCells(cells, found))), placeOf: (row) => rows[found[row]!]! };
     });
   }
 
-  /** Strangers lack values, and replace no row that the lake has. */
-  private sortOut(): { whole: Cells } & Record<"updated" | "rekeyed" | "strangers", number[]> {
+  /** Strangers lack values, and replace no row that the lake has. Where all are whole, none is listed. */
+  private sortOut(): { whole?: number[] } & Record<"updated" | "rekeyed" | "strangers", number[]> {
     const { additions, origins } = this.net;
     const { carried, hasCarried, complete } = this.terms;
     const [whole, updated, rekeyed, strangers]: [number[], number[], number[], number[]] = [[], [], [], []];
-    if (carried.length === 0 && !additions.places.includes(UNCHANGED_CELL))
-      return { whole: additions, updated, rekeyed, strangers };
+    if (carried.length === 0 && !additions.places.includes(UNCHANGED_CELL)) return { updated, rekeyed, strangers };
     for (let row = 0; row < additions.rowCount; row++) {
       const [origin, lacks] = [origins[row]!, lacksSome(additions, row)];
       if (origin < 0) (lacks ? strangers : whole).push(row);
       else if (lacks && complete && this.net.rekeyed[row]) rekeyed.push(row);
       else (lacks || hasCarried(origin) ? updated : whole).push(row);
     }
-    return { whole: selectCells(additions, whole), updated, rekeyed, strangers };
+    return { whole, updated, rekeyed, strangers };
   }
 
   private async build(cells: Cells, replaced?: Matches): Promise<Batch> {

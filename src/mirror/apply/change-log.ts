@@ -20,8 +20,15 @@ export function crypt(key: Uint8Array, bytes: Uint8Array): Uint8Array {
   return createCipheriv("aes-128-ctr", key, Buffer.alloc(16)).update(bytes);
 }
 
+export const STAMP_NUMBERS = 3;
+
+export interface Stamped {
+  /** For a history, of each transaction in turn: its ID, the time of its commit in microseconds, and its `_seq`. */
+  readonly stamps?: readonly number[] | undefined;
+}
+
 /** Inserts, updates and deletes of one table or partition, in order, still as Postgres sent them. */
-export interface Rows {
+export interface Rows extends Stamped {
   readonly kind: "rows";
   readonly relation: Relation;
   readonly count: number;
@@ -38,20 +45,20 @@ export interface Rows {
 
 export type LoadedRows = Rows & { readonly frames: Uint8Array };
 
-export interface Truncation {
+export interface Truncation extends Stamped {
   readonly kind: "truncate";
   readonly xid: number;
   readonly leaf: number;
 }
 
 /** A transaction wrote text to the leaf that has no UTF-8 form, or may have none. */
-export interface Unreadable {
+export interface Unreadable extends Stamped {
   readonly kind: "unreadable";
   readonly xid: number;
   readonly leaf: number;
 }
 
-export interface Reshaping extends Announcement {
+export interface Reshaping extends Announcement, Stamped {
   readonly kind: "shape";
   readonly xid: number;
   readonly atMs: number;
@@ -59,7 +66,7 @@ export interface Reshaping extends Announcement {
 }
 
 /** The table, or one of its partitions, was dropped. */
-export interface Departure {
+export interface Departure extends Stamped {
   readonly kind: "gone";
   readonly xid: number;
   readonly atMs: number;
@@ -67,7 +74,7 @@ export interface Departure {
 }
 
 /** From here until the next shape, the table may have changed unannounced. */
-export interface Doubt {
+export interface Doubt extends Stamped {
   readonly kind: "doubt";
   readonly xid: number;
 }
@@ -80,7 +87,12 @@ export type StreamEntry =
   | Rows
   | Truncation
   | Unreadable
-  | { readonly kind: "notice"; readonly xid: number; readonly atMs: number; readonly notice: Notice | undefined };
+  | (Stamped & {
+      readonly kind: "notice";
+      readonly xid: number;
+      readonly atMs: number;
+      readonly notice: Notice | undefined;
+    });
 
 export type TransactionFilter = (xid: number) => boolean;
 

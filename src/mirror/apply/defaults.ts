@@ -11,7 +11,7 @@ import { extendFiles, type Rewrite } from "./file-rewrites.js";
 import { Obstacle } from "./obstacle.js";
 
 /** Past this, writing a default into old files would hold up the commit of all tables, so it is done beside the stream. */
-const QUICK_FILL_BYTES = 16 * 1024 * 1024;
+export const QUICK_FILL_BYTES = 16 * 1024 * 1024;
 /** The years 1 to 9999, which is as far as every engine reads a date in JSON. */
 const [FIRST_DAY, LAST_DAY] = [-719_162, 2_932_896];
 

@@ -2,7 +2,7 @@ import { type Column, HASH_WORDS, hashRows } from "../../columns/index.js";
 import { type Cells, type Input, RowChangeReader, UNCHANGED_CELL } from "../../postgres/index.js";
 import { forEachFrame } from "./change-log.js";
 
-const NONE = -1;
+export const NONE = -1;
 
 /** Where a column's values are: at a place in each row or, if the rows are older than the column, in one constant cell. */
 export type CellSource = number | readonly [start: number, length: number];
@@ -21,7 +21,24 @@ export interface ChangeRun {
    * key, a later row with that key takes the place of the deleted one.
    */
   readonly tombstones?: { readonly column: number; readonly flag: CellSource; readonly keyed: boolean } | undefined;
+  readonly traced?: boolean | undefined;
   decodeIdentity(cells: Cells): Column[];
+}
+
+/** What each change of a run did, before any was netted. The lists have an entry for each change, which may be -1. */
+export interface Trace {
+  /** Every row that was added, with the unchanged values that an earlier one of them has. */
+  readonly versions: Cells;
+  readonly rekeyed: Uint8Array;
+  readonly identities: Cells;
+  /** The version that it added. A soft delete adds none. */
+  readonly added: Int32Array;
+  /** The identity that it removed. */
+  readonly removed: Int32Array;
+  /** The version that it removed. */
+  readonly earlier: Int32Array;
+  /** The removal from the table, by itself or by an earlier change, that its row goes back to. */
+  readonly removal: Int32Array;
 }
 
 /** What a run of changes comes to. A row that it both adds and removes is in neither part, and is never decoded. */
@@ -37,6 +54,7 @@ export interface NetChanges {
   readonly origins: Int32Array;
   /** For each addition, 1 if an update gave it another key. */
   readonly rekeyed: Uint8Array;
+  readonly trace?: Trace | undefined;
 }
 
 function gather(sources: readonly CellSource[], cells: Int32Array, into: Int32Array, row: number): void {
@@ -48,7 +66,7 @@ function gather(sources: readonly CellSource[], cells: Int32Array, into: Int32Ar
 }
 
 /** The added rows that are still there, by identity. Twins, which a table without a key can have, form a stack. */
-class AddedRows {
+export class AddedRows {
   private readonly hashes: Uint32Array;
   private readonly identities: Int32Array;
   private readonly tops: Int32Array;
@@ -140,7 +158,7 @@ export function netChanges(run: ChangeRun): NetChanges {
   });
   const origins = new Int32Array(addedCount).fill(NONE);
   const additions = { input, places, columnCount: columns.length, rowCount: addedCount };
-  if (!removesAny)
+  if (!removesAny && !run.traced)
     return {
       removals: new Uint32Array(0),
       cancelled: new Uint32Array(0),
@@ -150,13 +168,10 @@ export function netChanges(run: ChangeRun): NetChanges {
       rekeyed,
     };
 
-  const identities = run.decodeIdentity({
-    input,
-    places: identityPlaces,
-    columnCount: identity.length,
-    rowCount: identityCount,
-  });
-  const hashes = hashRows(identities, identityCount);
+  const identities = { input, places: identityPlaces, columnCount: identity.length, rowCount: identityCount };
+  const hashes = hashRows(run.decodeIdentity(identities), identityCount);
+  const list = (): Int32Array => new Int32Array(changeCount).fill(NONE);
+  const steps = run.traced ? { added: list(), earlier: list(), removal: list() } : undefined;
   const added = new AddedRows(hashes, addedCount);
   const buried = tombstones?.keyed ? new AddedRows(hashes, addedCount) : undefined;
   const superseded = new Uint8Array(addedCount);
@@ -180,6 +195,11 @@ export function netChanges(run: ChangeRun): NetChanges {
       origin = removalCount++;
       note(removed, origin);
     }
+    if (steps) {
+      steps.earlier[change] = earlier;
+      steps.removal[change] = origin;
+      if (adds[change] !== NONE && !isTombstone[change]) steps.added[change] = row;
+    }
     if (adds[change] === NONE) continue;
     for (let cell = 0; earlier !== NONE && cell < stride; cell += 2) {
       if (places[row * stride + cell + 1] !== UNCHANGED_CELL) continue;
@@ -193,6 +213,13 @@ export function netChanges(run: ChangeRun): NetChanges {
     row++;
   }
 
+  const trace = steps && {
+    ...steps,
+    versions: { ...additions, places: places.slice(0, addedCount * stride) },
+    rekeyed: rekeyed.slice(),
+    identities,
+    removed: removes,
+  };
   let rowCount = 0;
   for (row = 0; row < addedCount; row++) {
     if (superseded[row]) continue;
@@ -208,5 +235,6 @@ export function netChanges(run: ChangeRun): NetChanges {
     additions: { ...additions, rowCount },
     origins: origins.subarray(0, rowCount),
     rekeyed,
+    trace,
   };
 }

@@ -10,11 +10,20 @@ import { evolve, mirroredColumns, retainedBy, unfedFields } from "../schema/evol
 import { type FormerColumn, formerColumns } from "../schema/former-columns.js";
 import { changesBetween, creation } from "../schema/schema-changes.js";
 import { afterStages } from "../schema/stages.js";
-import { type Entry, type Reshaping, type Rows, selectRows, type TransactionFilter } from "./change-log.js";
+import {
+  type Departure,
+  type Entry,
+  type Reshaping,
+  type Rows,
+  selectRows,
+  type TransactionFilter,
+  type Truncation,
+} from "./change-log.js";
 import { type AskSource, asker } from "./conversion.js";
 import { fillDefaults } from "./defaults.js";
 import { type Draft, finishDraft, inexactColumns, type TableUpdates, type Target } from "./draft.js";
 import { dropInRanges } from "./kept-rows.js";
+import type { Observer } from "./observer.js";
 import { Obstacle } from "./obstacle.js";
 import { Replacement } from "./replacement.js";
 import { RowApplier, unlessCopyGoesAround } from "./row-applier.js";
@@ -33,14 +42,29 @@ export interface ReplayInput {
   readonly applied?: SourceSnapshot | undefined;
   /** Replays only up to the copy's snapshot, and swaps the copy in. */
   readonly copy?: Copy | undefined;
-  /** With a copy: the table may have changed unannounced from the first entry on. */
+  /** Replays up to the same snapshot, and leaves the copy out. */
+  readonly upTo?: Copy | undefined;
+  /** With `copy` or `upTo`: the table may have changed unannounced from the first entry on. */
   readonly doubtful?: boolean | undefined;
+  readonly observer?: Observer | undefined;
   /** Also works out the updates for a commit at this position. Other tables are waiting for it. */
   readonly commitAt?: string | undefined;
 }
 
 export type ReplayResult =
   { readonly obstacle: Need } | { readonly draft: Draft; readonly updates?: TableUpdates | undefined };
+
+/** The transactions to replay, unless that is all of them. */
+export function wantedBy(input: ReplayInput): TransactionFilter | undefined {
+  const [applied, seen] = [input.applied, (input.copy ?? input.upTo)?.snapshot].map((snapshot) =>
+    snapshot ? seenBy(snapshot) : undefined,
+  );
+  return applied || seen ? (xid) => !applied?.(xid) && (seen?.(xid) ?? true) : undefined;
+}
+
+function isOfMigration(entry: Entry | undefined): entry is Reshaping | Departure {
+  return entry?.kind === "shape" || entry?.kind === "gone";
+}
 
 /** Takes a draft through a table's changes in their order, so that each row meets the schema it was written with. */
 class Replay {
@@ -71,10 +95,7 @@ class Replay {
     this.nulled = new Set(input.draft.nulled);
     const copied = input.copy ? inexactColumns(input.copy.shape, input.copy.values.tallies) : [];
     this.inexact = new Set([...input.draft.inexact, ...copied]);
-    const [applied, seen] = [input.applied, input.copy?.snapshot].map((snapshot) =>
-      snapshot ? seenBy(snapshot) : undefined,
-    );
-    this.wanted = applied || seen ? (xid) => !applied?.(xid) && (seen?.(xid) ?? true) : undefined;
+    this.wanted = wantedBy(input);
     const { copy, target, draft } = input;
     this.entries = copy?.first
       ? []
@@ -85,18 +106,20 @@ class Replay {
   }
 
   async run(signal: AbortSignal): Promise<Draft> {
-    const { copy, doubtful } = this.input;
+    const { copy, upTo, doubtful, observer } = this.input;
     const { replacement } = this;
     const entries = [...this.entries];
-    if (copy && replacement) {
-      await this.begin(copy, replacement);
-      entries.push({ kind: "shape", xid: FOUND, atMs: copy.takenAtMs, shape: copy.shape, created: [] });
+    if (copy && replacement) await this.begin(copy, replacement);
+    const end = copy ?? upTo;
+    if (end) {
+      entries.push({ kind: "shape", xid: FOUND, atMs: end.takenAtMs, shape: end.shape, created: [] });
       if (doubtful || !isWatched(this.draft.shape)) await this.doubt(entries, 0);
     }
     for (const [index, entry] of entries.entries()) {
       signal.throwIfAborted();
+      if (upTo && index === entries.length - 1) break;
       if (entry.kind === "rows") await this.addRows(entry, () => this.doubt(entries, index));
-      else if (entry.kind === "truncate") await this.truncate(entry.leaf);
+      else if (entry.kind === "truncate") await this.truncate(entry);
       else if (entry.kind === "unreadable") {
         if (this.hasLeaf(entry.leaf) && !this.isCopied(entry.leaf))
           throw new Obstacle({ leaves: "all", reason: "it was given text that has no UTF-8 form" });
@@ -108,6 +131,9 @@ class Replay {
           entry,
           entry.xid !== FOUND && entry.shape.triggerStamp === this.draft.shape.triggerStamp ? entry : undefined,
         );
+      const next = entries[index + 1];
+      if (isOfMigration(entry) && !(isOfMigration(next) && next.xid === entry.xid))
+        await observer?.reshaped(this.draft, this.edit, entry.xid || undefined);
     }
     await this.applier.flush();
     if (copy && replacement) await this.swap(copy, replacement);
@@ -215,11 +241,13 @@ class Replay {
     return count > 0 ? { binding: withComputedValues(binding, computed), frames, count } : undefined;
   }
 
-  private async truncate(leaf: number): Promise<void> {
+  private async truncate({ leaf, xid }: Truncation): Promise<void> {
     if (!this.hasLeaf(leaf)) return;
     const { edit, columns } = this;
     const { shape, schema, retained } = this.draft;
-    if (deletedColumn(columns)) await this.applier.flush();
+    const { observer } = this.input;
+    if (deletedColumn(columns) || observer) await this.applier.flush();
+    if (leafOf(shape, leaf)) await observer?.losing(this.draft, edit, edit.files().filter(this.filesOf(leaf)), xid);
     this.applier.forget(leaf);
     const files = edit.removeFiles(this.filesOf(leaf));
     if (files.length === 0) return;
@@ -234,7 +262,8 @@ class Replay {
     const next = entries.slice(from).find((entry) => entry.kind === "shape");
     if (!next) throw new Obstacle({ leaves: [], reason: "it changed unannounced" });
     const { shape } = this.draft;
-    await this.reshape(next, undefined);
+    await this.reshape(next, undefined, FOUND);
+    await this.input.observer?.reshaped(this.draft, this.edit, undefined);
     this.doubted = shape;
   }
 
@@ -250,17 +279,23 @@ class Replay {
   private async reshape(
     { xid, atMs, shape }: Pick<Reshaping, "xid" | "atMs" | "shape">,
     announced: Announcement | undefined,
+    happenedIn = xid,
   ): Promise<void> {
-    const { target, copy } = this.input;
+    const { target, copy, observer } = this.input;
+    if (observer) await this.applier.flush();
+    observer?.reshaping(happenedIn || undefined);
     const need = assess(this.draft.shape, shape, announced, { ...target, extents: this.draft.schema.extents });
     if (
       need &&
+      !this.goesAround(shape, announced) &&
       copy?.leaves !== "all" &&
       (need.leaves === "all" || !need.leaves.every((leaf) => this.isCopied(leaf)))
     ) {
       throw new Obstacle(need);
     }
     const before = this.draft;
+    for (const { oid } of before.shape.leaves.filter((leaf) => observer && !leafOf(shape, leaf.oid)))
+      await observer?.losing(before, this.edit, this.edit.files().filter(this.filesOf(oid)), happenedIn || undefined);
     const changes = changesBetween(before.shape, shape);
     if (need && changes.length === 0) changes.push({ kind: "rewrite_rows" });
     const copyReason = need?.reason ?? (copy?.leaves === "all" && !announced ? copy.reason : undefined);
@@ -281,10 +316,44 @@ class Replay {
     this.applier = this.newApplier();
   }
 
+  /** Short of a copy, a migration that only adds or casts columns leaves the others as they are known. */
+  private goesAround(shape: Shape, announced: Announcement | undefined): boolean {
+    const { target, upTo, observer } = this.input;
+    if (!upTo || !announced || !observer) return false;
+    const before = this.draft;
+    const { schema } = evolve(before.schema, shape, { ...target, planned: this.plannedFor(shape) });
+    const fresh = schema.bound.filter(({ fieldId }) => !before.schema.fields.some(({ id }) => id === fieldId));
+    const others = (of: Shape): Shape => ({
+      ...of,
+      columns: of.columns.filter(({ attnum }) => !fresh.some((each) => each.attnum === attnum)),
+    });
+    const need = assess(others(before.shape), others(shape), announced, { ...target, extents: schema.extents });
+    const fieldIds = fresh.map(({ fieldId }) => fieldId);
+    // A field that the copy has not planned will never be the table's.
+    return (
+      !need &&
+      fieldIds.every((id) => id <= upTo.lastFieldId) &&
+      observer.doesWithout(fieldIds, { ...before, shape, schema })
+    );
+  }
+
+  /** Short of a copy, an old column takes the copy's field only once it has changed to the copy's type. */
+  private plannedFor(shape: Shape): Copy["planned"] | undefined {
+    const { copy, upTo, draft } = this.input;
+    if (!upTo) return copy?.planned;
+    return upTo.planned.filter(({ attnum }) => {
+      const [first, now, last] = [draft.shape, shape, upTo.shape].map(
+        ({ columns }) => columns.find((column) => column.attnum === attnum)?.type.sql,
+      );
+      return first === undefined || (now === last && now !== first);
+    });
+  }
+
   private evolveTo(shape: Shape): void {
     const { target, copy } = this.input;
     const before = this.draft;
-    const { schema, successors, warnings } = evolve(before.schema, shape, { ...target, planned: copy?.planned });
+    const planned = this.plannedFor(shape);
+    const { schema, successors, warnings } = evolve(before.schema, shape, { ...target, planned });
     const isKept = (id: number): boolean =>
       schema.fields.some((field) => field.id === id) || successors.some(({ from }) => from === id);
     const spec = before.spec ?? (target.metadata && defaultSpec(target.metadata));
@@ -338,6 +407,7 @@ class Replay {
       log,
       nulled,
       inexact,
+      observer: this.input.observer,
     });
   }
 }
@@ -348,6 +418,12 @@ export function openEdit(
   { spec, edit }: Draft,
 ): Promise<TableEdit> {
   return TableEdit.open(io, { location, metadata, formatVersion, spec, saved: edit });
+}
+
+/** Removes the files of a draft that was made only to be looked at. */
+export async function discardDraft(io: TableIO, target: Target, draft: Draft): Promise<void> {
+  await (await openEdit(io, target, draft)).discard();
+  await Promise.all(draft.values.rejects.map(({ path }) => io.storage.delete(path)));
 }
 
 export async function replay(

@@ -16,6 +16,7 @@ import { missingValue } from "./defaults.js";
 import { among } from "./file-rewrites.js";
 import { boundsOfColumns, findSuperseded, isOrdinal, keptFiles, keyFields, overlapping, rowKey } from "./kept-rows.js";
 import { type CellSource, type ChangeRun, type NetChanges, netChanges, rowsIn } from "./net-changes.js";
+import type { Observer } from "./observer.js";
 import { Obstacle } from "./obstacle.js";
 import type { RowBinding } from "./row-binding.js";
 import { deletedColumn } from "./tombstones.js";
@@ -44,6 +45,7 @@ export interface RowTerms {
   readonly log: ValueLog;
   /** Gathers the IDs of the fields that are given a NULL. */
   readonly nulled: Set<number>;
+  readonly observer: Observer | undefined;
 }
 
 interface Waiting {
@@ -149,6 +151,8 @@ export class RowApplier {
         throw new Obstacle({ leaves: "all", reason: "two of its keys are one value in the lake" });
     }
     for (const hashes of revivals) edit.delete(await edit.find({ fields, hashes, within, all: true }));
+    const { trace } = net;
+    if (trace) await this.terms.observer?.applied({ edit, columns, complete, leaf, run, identity, trace, matches });
   }
 
   private runOf(leaf: number, { binding, frames, count }: Waiting, identity: readonly MirroredColumn[]): ChangeRun {
@@ -180,6 +184,7 @@ export class RowApplier {
       valuesPerRow: binding.attnums.length,
       columns: sources,
       tombstones,
+      traced: this.terms.observer !== undefined,
       identity: identity.map((column) => sources[columns.indexOf(column)]!),
       decodeIdentity: (cells) => this.decode(identity, cells).map(({ column }) => column),
     };

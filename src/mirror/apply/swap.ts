@@ -25,6 +25,8 @@ export interface Copy extends Need {
   readonly shape: Shape;
   readonly snapshot: SourceSnapshot;
   readonly takenAtMs: number;
+  /** The same by the source's clock, for a copy that is to be committed. */
+  readonly sourceTimeUs?: number;
   /** The table has no earlier rows of this source table: it is new, or carries on a dropped one's history. */
   readonly first: boolean;
   readonly planned: readonly PlannedField[];

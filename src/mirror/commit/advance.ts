@@ -3,9 +3,9 @@ import type { StoredTable } from "../../catalog/index.js";
 import { formatLsn, type Lsn, type Shape } from "../../postgres/index.js";
 import { type ColumnTally, sumTallies } from "../../system-tables/index.js";
 import { type Entry, sizeOf } from "../apply/change-log.js";
-import { type Draft, keepsMoreThanSource } from "../apply/draft.js";
-import type { ReplayInput, ReplayResult } from "../apply/replay.js";
+import { keepsMoreThanSource } from "../apply/draft.js";
 import type { Outcome, Ready, RefreshJob } from "../copy/refresh-job.js";
+import type { RecordedInput, RecordedResult } from "../history/replay.js";
 import { policyFor } from "../model/error-policy.js";
 import { isPlaced, NO_LONGER_CHOSEN, refreshOf, UNANNOUNCED } from "../model/table-state.js";
 import type { TableEvent } from "../model/transition.js";
@@ -13,6 +13,7 @@ import { withholds } from "../options/options.js";
 import { isUnaltered, isWatched } from "../schema/assessment.js";
 import { formerNames } from "../schema/former-columns.js";
 import { dropWarnings } from "../state/dropped-readers.js";
+import { historyDraftOf } from "../state/histories.js";
 import type { TableRecord } from "../state/records.js";
 import { destination, lakeName } from "../state/records.js";
 import { draftOf, type Runtime, targetOf } from "../state/runtime.js";
@@ -28,7 +29,7 @@ export interface TableWork {
   readonly outcome: Outcome | undefined;
 }
 
-type Replayed = Exclude<ReplayResult, { obstacle: unknown }>;
+type Replayed = Exclude<RecordedResult, { obstacle: unknown }>;
 
 /** A column's counts follow it through a rename, and go when it does. */
 function followTallies({ tallies, shape }: TableRecord, next: Shape): ColumnTally[] {
@@ -81,7 +82,7 @@ export class Advancer {
       binding: null,
     });
     this.commit.state.push(state.change(`former/${table.uuid}`, {}));
-    if (replayed) this.report(replayed.draft);
+    if (replayed) this.report(record, replayed);
   }
 
   private async stream(known: TableRecord, work: TableWork): Promise<void> {
@@ -110,7 +111,8 @@ export class Advancer {
     const { runtime, commit } = this;
     const { copy } = ready;
     const table = await runtime.catalog.findTableById(record.uuid);
-    if (table?.metadataLocation !== ready.base) {
+    const history = await historyDraftOf(runtime, record);
+    if (table?.metadataLocation !== ready.base || history?.stoppedAt !== ready.historyStoppedAt) {
       job.redo(ready);
       return this.spool(record, work);
     }
@@ -121,13 +123,11 @@ export class Advancer {
       ? !current || capture(current) === capture(copy.shape)
       : current !== undefined && isUnaltered(copy.shape, current, runtime.slot);
     const caughtUp = isCurrent
-      ? await this.replay(record, table, { draft: ready.ahead, entries, applied: copy.snapshot })
+      ? await this.replay(record, table, { ...ready.ahead, entries, applied: copy.snapshot })
       : undefined;
     // Where the spool cannot be followed to its end, the copy still goes in, and a new refresh starts from it.
     const result =
-      caughtUp && "draft" in caughtUp
-        ? caughtUp
-        : await this.replay(record, table, { draft: ready.settled, entries: [] });
+      caughtUp && "draft" in caughtUp ? caughtUp : await this.replay(record, table, { ...ready.settled, entries: [] });
     if ("obstacle" in result) {
       const { reason } = result.obstacle;
       return this.after(
@@ -182,6 +182,7 @@ export class Advancer {
   private async keepsMore(record: TableRecord, entries: readonly Entry[]): Promise<boolean> {
     const isHeldBack = record.options.mistake !== undefined || refreshOf(record.state)?.reason === NO_LONGER_CHOSEN;
     if (!isPlaced(record) || isHeldBack || sizeOf(entries) === 0) return false;
+    if (record.options.history) return true;
     const table = await this.runtime.catalog.findTableById(record.uuid);
     const shapes = entries.flatMap((entry) => (entry.kind === "shape" ? entry.shape : []));
     return keepsMoreThanSource(draftOf(record, table), targetOf(this.runtime, record, table), shapes.at(-1));
@@ -190,14 +191,16 @@ export class Advancer {
   private async replay(
     record: TableRecord,
     table: StoredTable | undefined,
-    input: Omit<ReplayInput, "target">,
-  ): Promise<ReplayResult> {
+    input: Omit<RecordedInput, "target">,
+  ): Promise<RecordedResult> {
     const { appliers, signal, log } = this.runtime;
     const target = targetOf(this.runtime, record, table);
+    const stored = await historyDraftOf(this.runtime, record);
+    const history = stored && { ...stored, ...input.history, metadata: stored.metadata };
     try {
       const result = await appliers.run(
         "replay",
-        { ...input, target, commitAt: formatLsn(this.position) },
+        { ...input, target, history, commitAt: formatLsn(this.position) },
         { signal, affinity: record.oid },
       );
       if ("obstacle" in result || !table) return result;
@@ -214,7 +217,8 @@ export class Advancer {
     }
   }
 
-  private accept(record: TableRecord, { draft, updates }: Replayed): TableRecord {
+  private accept(record: TableRecord, replayed: Replayed): TableRecord {
+    const { draft, updates } = replayed;
     const accepted = {
       ...record,
       shape: draft.shape,
@@ -223,11 +227,12 @@ export class Advancer {
       tallies: sumTallies([...followTallies(record, draft.shape), ...draft.values.tallies]),
     };
     if (updates) this.commit.tables.push({ ...updates, name: lakeName(destination(record)), uuid: record.uuid });
-    this.report(draft);
+    this.report(record, replayed);
     return this.commit.set(accepted);
   }
 
-  private report({ changes, values }: Draft): void {
+  private report({ uuid }: TableRecord, { draft: { changes, values }, historyUpdates }: Replayed): void {
+    if (historyUpdates) this.commit.histories.set(uuid, historyUpdates);
     this.commit.changes.push(...changes);
     for (const file of values.rejects) this.commit.rejects.push(file);
   }

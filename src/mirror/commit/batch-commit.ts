@@ -1,4 +1,5 @@
 import { describeProblem, explain, mapConcurrently, type Problem } from "../../base/index.js";
+import { historyUuid } from "../../history/index.js";
 import { describeTables, formatLsn, type Lsn, type Shape, sourceName, withGenerations } from "../../postgres/index.js";
 import { appendTo, type CommitFacts, REJECTS, SCHEMA_CHANGES, schemaChangeRows } from "../../system-tables/index.js";
 import { Purger } from "../../table-files/index.js";
@@ -15,6 +16,7 @@ import type { MirrorTerms, Runtime } from "../state/runtime.js";
 import { hidingChanges } from "../state/withheld.js";
 import { Advancer } from "./advance.js";
 import { logCommits } from "./commit-log.js";
+import { keepHistories } from "./histories.js";
 import { PendingCommit } from "./pending-commit.js";
 import { placeTables } from "./placement.js";
 import { blameTables } from "./refusals.js";
@@ -64,7 +66,8 @@ export function takeNote(
 ): void {
   const { oid } = known;
   let record = known;
-  const scrubbedEntries = entries.map((entry): Entry => {
+  const scrubbedEntries = entries.map((given): Entry => {
+    const entry = given.stamps && !known.options.history ? { ...given, stamps: undefined } : given;
     if (entry.kind !== "shape") return entry;
     record = commit.named(
       commit.setOptions(record, coverColumns(record.options, entry.shape), entry.shape),
@@ -112,7 +115,9 @@ export async function commitBatch(runtime: Runtime, batch: Batch): Promise<Pendi
   }
   batch.reconcile?.(commit);
   for (const record of commit.all()) {
-    const problem = batch.refused.get(record.uuid);
+    const problem =
+      batch.refused.get(record.uuid) ??
+      (record.options.history ? batch.refused.get(historyUuid(record.uuid)) : undefined);
     if (problem) commit.apply(record, { kind: "failed", reason: "the catalog refused its commit", problem });
     else if (batch.lapsed.includes(record.oid))
       commit.apply(record, { kind: "needs-refresh", need: { leaves: "all", reason: "it left the publication" } });
@@ -147,6 +152,8 @@ export async function commitBatch(runtime: Runtime, batch: Batch): Promise<Pendi
       outcome: job && outcomes.get(oid),
     });
   });
+
+  await keepHistories(runtime, commit, batch.reconcile !== undefined);
 
   const rebound = [...commit.changed.keys()]
     .flatMap((oid) => commit.get(oid) ?? [])
@@ -186,9 +193,9 @@ export async function commitBatch(runtime: Runtime, batch: Batch): Promise<Pendi
   const { tables, renames } = commit;
   // Another table may have taken one over since, or a user may have dropped it.
   const unused = commit.drops.filter((uuid) => !commit.all().some((record) => record.uuid === uuid));
-  const dropped = (await Promise.all(unused.map((uuid) => catalog.findTableById(uuid)))).flatMap(
-    (table) => table ?? [],
-  );
+  const dropped = (
+    await Promise.all(unused.flatMap((uuid) => [uuid, historyUuid(uuid)]).map((uuid) => catalog.findTableById(uuid)))
+  ).flatMap((table) => table ?? []);
   const drops = dropped.map(({ uuid }) => uuid);
   const whole = { author: "mirror", tables, renames, drops, state: rows, lease: runtime.lease } as const;
   await catalog.commit(whole).catch(async (error: unknown) => Promise.reject(await blameTables(catalog, whole, error)));

@@ -5,6 +5,7 @@ import { type Shape, type SourceName, sourceName } from "../../postgres/index.js
 import type { CommitFacts } from "../../system-tables/index.js";
 import type { DataFile } from "../../writer/index.js";
 import type { Entry } from "../apply/change-log.js";
+import type { TableUpdates } from "../apply/draft.js";
 import { isPlaced } from "../model/table-state.js";
 import { type Circumstances, type TableEvent, transition } from "../model/transition.js";
 import type { TableOptions } from "../options/options.js";
@@ -20,6 +21,8 @@ export class PendingCommit {
   /** Undefined for a table that is no longer mirrored. */
   readonly changed = new Map<number, TableRecord | undefined>();
   readonly tables: TableChange[] = [];
+  /** By the UUID of a table, what its history gains. `keepHistories` gives that a name, and adds it to the tables. */
+  readonly histories = new Map<string, TableUpdates>();
   readonly renames: { uuid: string; to: TableName }[] = [];
   readonly drops: string[] = [];
   readonly state: StateChange[] = [];

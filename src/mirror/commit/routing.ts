@@ -46,16 +46,17 @@ export async function route(
       for (const table of tables ?? []) push(table, entry);
       continue;
     }
-    const { notice, xid, atMs } = entry;
+    const { notice, xid, atMs, stamps } = entry;
+    const announce = (table: number, what: Entry): void => push(table, stamps ? { ...what, stamps } : what);
     if (migrations.at(-1)?.xid !== xid) migrations.push({ xid, atMs });
-    if (!notice) for (const table of leavesByTable.keys()) push(table, { kind: "doubt", xid });
+    if (!notice) for (const table of leavesByTable.keys()) announce(table, { kind: "doubt", xid });
     if (notice?.rewrite)
       rewrites.set(
         notice.rewrite.oid,
         rewrites.get(notice.rewrite.oid) === "computed" ? "computed" : await kindOf(notice.rewrite),
       );
     for (const oid of notice?.dropped ?? []) {
-      for (const table of owners.get(oid) ?? []) push(table, { kind: "gone", xid, atMs, oid });
+      for (const table of owners.get(oid) ?? []) announce(table, { kind: "gone", xid, atMs, oid });
     }
     for (const shape of notice?.shapes?.filter(({ oid }) => leavesByTable.has(oid)) ?? []) {
       const leaves = shape.leaves.map(({ oid }) => oid);
@@ -63,9 +64,9 @@ export async function route(
       const rewrite = kinds.includes("computed") ? "computed" : kinds.find(Boolean);
       for (const leaf of leaves) rewrites.delete(leaf);
       own(shape.oid, leaves);
-      if (notice?.stale) push(shape.oid, { kind: "doubt", xid });
-      else if (shape.kind === "partition") push(shape.oid, { kind: "gone", xid, atMs, oid: shape.oid });
-      else push(shape.oid, { kind: "shape", xid, atMs, shape, created: notice?.created ?? [], rewrite });
+      if (notice?.stale) announce(shape.oid, { kind: "doubt", xid });
+      else if (shape.kind === "partition") announce(shape.oid, { kind: "gone", xid, atMs, oid: shape.oid });
+      else announce(shape.oid, { kind: "shape", xid, atMs, shape, created: notice?.created ?? [], rewrite });
     }
   }
   return { entries, migrations, sawStranger };

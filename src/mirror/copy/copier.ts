@@ -193,7 +193,7 @@ export class Copier {
 
   private async read(db: Connection, reading: Reading, frozen: FrozenTable, signal: AbortSignal): Promise<Copy> {
     const { shape, leaves, fields, first } = reading;
-    const { snapshot } = frozen;
+    const { snapshot, sourceTimeUs } = frozen;
     const takenAtMs = Date.now();
     this.started ??= await this.start(db, reading, snapshot);
     const { plan, done } = this.started;
@@ -201,7 +201,18 @@ export class Copier {
     const parts: CopiedFiles[] = [...done.values()];
     const { files, values } = await this.fitting(reading, parts);
     const predecessor = await this.predecessor();
-    const copy = { ...this.need, ...fields, files, values, predecessor, shape, snapshot, takenAtMs, first };
+    const copy = {
+      ...this.need,
+      ...fields,
+      files,
+      values,
+      predecessor,
+      shape,
+      snapshot,
+      takenAtMs,
+      sourceTimeUs,
+      first,
+    };
     if (plan.snapshot === snapshot || plan.ranges.length === 0) return copy;
 
     const reads = leaves.map((leaf) => this.leafRead(reading, frozen, leaf));

@@ -3,8 +3,10 @@ import { seenBy, sourceName } from "../../postgres/index.js";
 import { sizeOf } from "../apply/change-log.js";
 import type { Draft } from "../apply/draft.js";
 import type { Copy } from "../apply/swap.js";
+import type { HistoryDraft } from "../history/recorder.js";
 import { policyFor } from "../model/error-policy.js";
 import type { Need, Refresh } from "../model/table-state.js";
+import { historyDraftOf } from "../state/histories.js";
 import type { TableRecord } from "../state/records.js";
 import { draftOf, type Runtime, targetOf } from "../state/runtime.js";
 import { Copier } from "./copier.js";
@@ -19,15 +21,22 @@ const ATTEMPTS_BEFORE_WARNING = 5;
 const COSTLY_ROWS = 100_000;
 const COSTLY_RETRY_MS = 3_600_000;
 
+export interface Drafts {
+  readonly draft: Draft;
+  readonly history?: HistoryDraft | undefined;
+}
+
 export interface Ready {
   readonly kind: "ready";
   readonly copy: Copy;
   /** The drafts hold only while the table's metadata is this file. */
   readonly base: string | undefined;
+  /** And while its history, if it had ended, is neither dropped nor taken up. */
+  readonly historyStoppedAt: number | undefined;
   /** The table as of the copy's snapshot. */
-  readonly settled: Draft;
+  readonly settled: Drafts;
   /** The same, with the spool's first pieces replayed. */
-  readonly ahead: Draft;
+  readonly ahead: Drafts;
   readonly pieces: number;
 }
 
@@ -135,19 +144,28 @@ export class RefreshJob {
     if (!sameFields(plan, read)) return read;
 
     const copy = { ...read, ...plan };
+    const history = await historyDraftOf(runtime, record);
     const settled = await copiers.run(
       "replay",
-      { target, draft, entries: spools.entries(oid), applied, copy, doubtful },
+      { target, draft, history, entries: spools.entries(oid), applied, copy, doubtful },
       { signal },
     );
     if ("obstacle" in settled) return settled.obstacle;
-    let [ahead, pieces] = [settled.draft, 0];
+    let [ahead, pieces]: [Drafts, number] = [settled, 0];
     for (let round = 0; round < CATCH_UP_ROUNDS && sizeOf(spools.entries(oid, pieces)) > SWAP_BACKLOG_BYTES; round++) {
       const [entries, count] = [spools.entries(oid, pieces), spools.count(oid)];
-      const next = await copiers.run("replay", { target, draft: ahead, entries, applied: copy.snapshot }, { signal });
+      const next = await copiers.run("replay", { target, ...ahead, entries, applied: copy.snapshot }, { signal });
       if ("obstacle" in next) break;
-      [ahead, pieces] = [next.draft, count];
+      [ahead, pieces] = [next, count];
     }
-    return { kind: "ready", copy, base: table?.metadataLocation, settled: settled.draft, ahead, pieces };
+    return {
+      kind: "ready",
+      copy,
+      base: table?.metadataLocation,
+      historyStoppedAt: history?.stoppedAt,
+      settled,
+      ahead,
+      pieces,
+    };
   }
 }

@@ -25,6 +25,7 @@ export interface TableRule {
   readonly oldColumns?: readonly (readonly [string, string])[] | undefined;
   /** Each transform as Iceberg spells it: `identity`, `month`, `bucket[16]`. */
   readonly partitionBy?: readonly { readonly column: string; readonly transform: string }[] | undefined;
+  readonly history?: boolean | undefined;
   /** Where the entry stands, such as `lake.yaml:12`, for errors. */
   readonly place: string;
 }
@@ -47,6 +48,9 @@ export interface MirrorConfig {
   readonly copyFrom?: string | undefined;
   /** Tables that are older than the mirror start empty, and get only the rows that are written from then on. */
   readonly skipsInitialCopy?: boolean | undefined;
+  /** For the tables whose rules do not say. */
+  readonly history?: boolean | undefined;
+  readonly keepHistoryMs?: number | undefined;
   readonly maskKey?: string | undefined;
   /** The columns of `soft_delete` and `synced_at`. */
   readonly deletedColumn?: string | undefined;

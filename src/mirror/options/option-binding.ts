@@ -134,6 +134,7 @@ export function bindOptions(
   );
   const [listing, partitioning] = [rules.findLast((rule) => rule.columns), rules.findLast((rule) => rule.partitionBy)];
   const to = chooser.destinationOf(shape, current);
+  const history = rules.findLast((rule) => rule.history !== undefined)?.history ?? config.history ?? false;
   const bound: TableOptions = {
     types: types.toReversed(),
     exclude: rules.flatMap((rule) => (rule.exclude ?? []).flatMap((column) => cover(rule, { column }))),
@@ -150,6 +151,7 @@ export function bindOptions(
       partitionBy:
         partitioning?.partitionBy?.map(({ column, transform }) => ({ ...bind(partitioning, column), transform })) ?? [],
     }),
+    ...((history || earlier?.history !== undefined) && { history }),
     ...(config.deletedColumn && { deletedColumn: config.deletedColumn }),
     ...(config.syncedAtColumn && { syncedAtColumn: config.syncedAtColumn }),
     ...(to && { to }),

@@ -51,6 +51,8 @@ export interface TableOptions {
   readonly unusable?: readonly string[];
   /** Without it, the table's partitioning is left to its users. */
   readonly partitionBy?: readonly (ColumnChoice & { readonly transform: string })[];
+  /** False once it has been turned off. Undefined for a table that has never had one. */
+  readonly history?: boolean;
   readonly deletedColumn?: string;
   readonly syncedAtColumn?: string;
   /** The parts of the lake table's name that do not follow the source's. */

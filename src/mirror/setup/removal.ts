@@ -1,4 +1,5 @@
 import { NotOwnerError, type TableChange, type WarehouseOwnership } from "../../catalog/index.js";
+import { findHistory } from "../../history/index.js";
 import {
   type Connection,
   dropPublication,
@@ -11,6 +12,7 @@ import {
 import { openStorage } from "../../storage/index.js";
 import { loadCopies } from "../copy/copy-plan.js";
 import type { Teardown } from "../model/api.js";
+import { ending } from "../state/histories.js";
 import type { SourceRecord } from "../state/records.js";
 import type { LeasedMirror } from "../state/runtime.js";
 import { removeFolder, spoolFolder } from "../state/spools.js";
@@ -51,6 +53,11 @@ export async function forgetSource(
   );
   const formers = tables.map(({ uuid }) => state.change(`former/${uuid!}`, {}));
   formers.push(state.change("former/lineage", source.lineage?.length ? { tables: source.lineage } : undefined));
+  const freshness = await state.read("health/freshness");
+  for (const { uuid } of [...tables]) {
+    const history = await findHistory(catalog, uuid!);
+    if (history) tables.push(...ending(history, freshness?.asOfMs));
+  }
   await catalog.commit({ author: "mirror", tables, state: [...removals.flat(), ...formers], lease });
   const storage = openStorage(config);
   for (const folder of [spoolFolder(catalog.warehouse, source.slot), ...staged]) await removeFolder(storage, folder);

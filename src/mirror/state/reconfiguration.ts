@@ -25,6 +25,7 @@ export function configStamp({ config, formatVersion }: LeasedMirror): string {
   }));
   const key = config.maskKey && masked("hash", config.maskKey, Buffer.from("lake")).toString();
   const settings = [rules, config.keyless, config.deletedColumn, config.syncedAtColumn, key, formatVersion];
+  if (config.history) settings.push("history");
   return createHash("sha256").update(JSON.stringify(settings)).digest("hex").slice(0, 16);
 }
 

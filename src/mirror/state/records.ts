@@ -36,6 +36,8 @@ export interface Progress {
   readonly position: string;
   /** The last transaction that the stream brought before the position. */
   readonly last?: TransactionMark | undefined;
+  /** In a mirror that keeps a history: the `_seq` of that transaction. */
+  readonly lastSeq?: number | undefined;
   /** All tables have been compared with the source's catalog as it was at this position or later. */
   readonly reconciled: string;
   /** The tables that are not at the position. */

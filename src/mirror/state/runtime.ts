@@ -1,7 +1,7 @@
 import type { LimitFunction } from "p-limit";
 import type { WorkerPool } from "../../base/index.js";
 import { type Catalog, keptFields, type Lease, type StateChange, type StoredTable } from "../../catalog/index.js";
-import { currentSnapshot } from "../../format/index.js";
+import { currentSnapshot, type TableMetadata } from "../../format/index.js";
 import { type ConnectionPool, type Lsn, sourceName } from "../../postgres/index.js";
 import { EMPTY_REPORT } from "../../system-tables/index.js";
 import type { TableIO } from "../../writer/index.js";
@@ -55,22 +55,26 @@ export async function saveState({ catalog, lease }: LeasedMirror, state: readonl
   if (state.length > 0) await catalog.commit({ author: "mirror", state, lease });
 }
 
+/** A table's earlier snapshots would make each commit's message to the worker grow with them. */
+export function headOnly(metadata: TableMetadata): TableMetadata {
+  const snapshot = currentSnapshot(metadata);
+  return {
+    ...metadata,
+    snapshots: snapshot ? [snapshot] : [],
+    refs: snapshot && metadata.refs.main ? { main: metadata.refs.main } : {},
+    "snapshot-log": [],
+    "metadata-log": [],
+  };
+}
+
 export function targetOf(runtime: MirrorTerms, record: TableRecord, table: StoredTable | undefined): Target {
   const [{ config }, { state }] = [runtime, record];
-  const snapshot = table && currentSnapshot(table.metadata);
   return {
     mirror: config.name,
     name: sourceName(record.name),
     uuid: record.uuid,
     location: table?.metadata.location ?? record.location,
-    // The table's history would make each commit's message to the worker grow with it.
-    metadata: table && {
-      ...table.metadata,
-      snapshots: snapshot ? [snapshot] : [],
-      refs: snapshot && table.metadata.refs.main ? { main: table.metadata.refs.main } : {},
-      "snapshot-log": [],
-      "metadata-log": [],
-    },
+    metadata: table && headOnly(table.metadata),
     binding: table?.model.mirror,
     formerBinding: table?.model.mirror ?? table?.model.formerMirror,
     formatVersion: runtime.formatVersion,

@@ -9,6 +9,7 @@ import { isComputed } from "../options/lake-columns.js";
 import { bindOptions } from "../options/option-binding.js";
 import { type HidingChoice, hidesColumns, type Mask, nameMatches, type TableOptions } from "../options/options.js";
 import { TableChooser } from "../options/rules.js";
+import { hidingInHistory } from "./histories.js";
 import type { SourceRecord, TableRecord } from "./records.js";
 import type { LeasedMirror } from "./runtime.js";
 import { MirrorState } from "./store.js";
@@ -73,6 +74,7 @@ export async function hidingChanges(catalog: Catalog, records: Iterable<TableRec
     if (!table || fieldIds.length === 0) continue;
     const { name, uuid } = table;
     changes.push({ name, uuid, requirements: [], updates: [], actions: [{ kind: "hide-fields", fieldIds }] });
+    changes.push(...(await hidingInHistory(catalog, uuid, fieldIds)));
   }
   return changes;
 }

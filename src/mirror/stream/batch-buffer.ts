@@ -2,7 +2,7 @@ import { randomBytes, randomUUID } from "node:crypto";
 import { appendFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Relation } from "../../postgres/index.js";
-import { crypt, FRAME_HEADER_BYTES, type Rows, type StreamEntry } from "../apply/change-log.js";
+import { crypt, FRAME_HEADER_BYTES, type Rows, STAMP_NUMBERS, type StreamEntry } from "../apply/change-log.js";
 
 const FIRST_RUN_BYTES = 1024;
 const RUN_BYTES = 2 * 1024 * 1024;
@@ -12,12 +12,15 @@ interface OpenRun {
   bytes: Buffer;
   length: number;
   count: number;
+  stamps?: number[];
 }
 
 /** The stream since the last commit. Past its memory limit, as in a large transaction, rows move to a local file. */
 export class BatchBuffer {
   sizeBytes = 0;
   spillFile: string | undefined;
+  /** In a mirror that keeps a history, that of the transaction which is being received. */
+  stamp: readonly [xid: number, atUs: number, seq: number] | undefined;
   private readonly entries: StreamEntry[] = [];
   /** Rows of different tables commute, so each table has a run that stays open until something else comes between. */
   private readonly open = new Map<number, OpenRun>();
@@ -49,13 +52,17 @@ export class BatchBuffer {
     );
     run.length += size;
     run.count++;
+    if (this.stamp && run.stamps?.at(-STAMP_NUMBERS) !== xid) {
+      run.stamps ??= [];
+      run.stamps.push(...this.stamp);
+    }
     this.sizeBytes += size;
     if (this.sizeBytes - this.spilledBytes > this.limitBytes) this.spill();
   }
 
   add(entry: Exclude<StreamEntry, Rows>): void {
     this.closeRuns();
-    this.entries.push(entry);
+    this.entries.push(this.stamp ? { ...entry, stamps: this.stamp } : entry);
     // Shapes take memory too, which a long run of migrations would otherwise fill.
     if (entry.kind === "notice") this.sizeBytes += JSON.stringify(entry).length;
   }
@@ -83,8 +90,8 @@ export class BatchBuffer {
     return next;
   }
 
-  private close({ relation, bytes, length, count }: OpenRun): void {
-    this.entries.push({ kind: "rows", relation, count, frames: bytes.subarray(0, length) });
+  private close({ relation, bytes, length, count, stamps }: OpenRun): void {
+    this.entries.push({ kind: "rows", relation, count, frames: bytes.subarray(0, length), ...(stamps && { stamps }) });
   }
 
   private closeRuns(): void {

@@ -32,12 +32,15 @@ export interface Cut {
   readonly last: TransactionMark | undefined;
   /** When the first of them that has a change committed. */
   readonly oldestAtMs: number | undefined;
+  readonly lastSeq: number | undefined;
   readonly spillFile: string | undefined;
 }
 
 export interface ReceiverOptions {
   readonly slot: string;
   readonly position: Lsn;
+  /** The `_seq` of the last transaction before the position. Undefined unless the mirror keeps a history. */
+  readonly lastSeq?: number | undefined;
   readonly batchBytes: number;
   readonly spillFolder: string;
   /** Something has changed that can make a commit due. */
@@ -84,6 +87,8 @@ export class Receiver implements StreamListener {
   private marked = false;
   private last: TransactionMark | undefined;
   private cutAt: Lsn;
+  private seq: number | undefined;
+  private cutSeq: number | undefined;
   /** For a stream that Postgres does not convert: whether a value's bytes are its UTF-8 form. */
   private isText: ((bytes: Buffer) => boolean) | undefined;
   private readonly unreadable = new Set<number>();
@@ -92,6 +97,7 @@ export class Receiver implements StreamListener {
   constructor(options: ReceiverOptions) {
     this.options = options;
     [this.position, this.cutAt] = [options.position, options.position];
+    [this.seq, this.cutSeq] = [options.lastSeq, options.lastSeq];
     this.batch = this.newBatch();
   }
 
@@ -104,6 +110,7 @@ export class Receiver implements StreamListener {
   rewind(isText: ((bytes: Buffer) => boolean) | undefined): Lsn {
     this.batch.discard();
     this.relations.clear();
+    this.seq = this.cutSeq;
     [this.position, this.transaction, this.isText] = [this.cutAt, undefined, isText];
     this.clear();
     if (this.deliver) this.seal();
@@ -149,6 +156,12 @@ export class Receiver implements StreamListener {
     if (message.kind === "begin") {
       this.transaction = message;
       this.replayed = message.commitLsn < this.cutAt;
+      if (this.seq !== undefined && !this.replayed) {
+        // Commit times can be out of order. These are not, so up to any one of them lie the same whole transactions.
+        const atUs = Math.round(message.committedAtMs * 1000);
+        this.seq = Math.max(atUs, this.seq + 1);
+        this.batch.stamp = [message.xid, atUs, this.seq];
+      }
       this.unreadable.clear();
     } else if (message.kind === "relation") {
       // Postgres repeats it after any VACUUM or ANALYZE. An unchanged one need not end the run of rows.
@@ -187,13 +200,14 @@ export class Receiver implements StreamListener {
   private seal(): void {
     const { batch, position, last, first, deliver } = this;
     if (!batch.isEmpty) this.batchShare = 1;
-    [this.cutAt, this.deliver] = [position, undefined];
+    [this.cutAt, this.cutSeq, this.deliver] = [position, this.seq, undefined];
     this.clear();
     deliver?.({
       entries: batch.finish(),
       position,
       last,
       oldestAtMs: first?.committedAtMs,
+      lastSeq: this.seq,
       spillFile: batch.spillFile,
     });
   }

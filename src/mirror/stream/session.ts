@@ -77,9 +77,12 @@ export class Session {
     this.records = new Map(start.records.map((record) => [record.oid, record]));
     const wake = (): void => this.awake?.();
     this.runtime = { ...start.runtime, records: this.records, wake, passed: (position) => this.passed(position) };
+    const { config } = this.runtime;
+    const keepsHistory = [config, ...config.tables].some(({ history }) => history);
     this.receiver = new Receiver({
       slot: this.runtime.slot,
       position: this.position,
+      lastSeq: keepsHistory ? (start.progress.lastSeq ?? 0) : undefined,
       batchBytes: lend("batch", this.runtime.memoryBytes),
       spillFolder: start.scratchDir,
       wake,
@@ -237,6 +240,7 @@ export class Session {
       reconciler.pending && reconciler.pending.marker <= cut.position ? reconciler.pending.reconciliation : undefined;
     const progress = {
       last: cut.last ?? this.progress.last,
+      lastSeq: cut.lastSeq,
       reconciled: reconciliation ? formatLsn(reconciliation.position) : this.progress.reconciled,
     };
     const asOfMs = this.freshness()?.asOfMs;

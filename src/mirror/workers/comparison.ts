@@ -4,7 +4,7 @@ import { type ConnectionPool, readFrozen } from "../../postgres/index.js";
 import { rowText } from "../../system-tables/index.js";
 import type { LiveFile, TableIO } from "../../writer/index.js";
 import type { AskSource } from "../apply/conversion.js";
-import { openEdit, type ReplayInput, replay } from "../apply/replay.js";
+import { discardDraft, openEdit, type ReplayInput, replay } from "../apply/replay.js";
 import type { Verification } from "../model/api.js";
 import type { Need } from "../model/table-state.js";
 import { DELETED, SYNCED_AT } from "../options/lake-columns.js";
@@ -81,8 +81,7 @@ export async function compare(
       }
     }
   } finally {
-    await edit.discard();
-    await Promise.all(replayed.draft.values.rejects.map(({ path }) => io.storage.delete(path)));
+    await discardDraft(io, input.target, replayed.draft);
   }
   return {
     table: input.target.name,

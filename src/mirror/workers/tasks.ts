@@ -5,8 +5,8 @@ import { ConnectionPool, type RowChoice, type Shape } from "../../postgres/index
 import { openStorage, type StorageConfig } from "../../storage/index.js";
 import { TableIO } from "../../writer/index.js";
 import type { Entry } from "../apply/change-log.js";
-import { type ReplayInput, type ReplayResult, replay } from "../apply/replay.js";
 import { Screen, type ScreenTerms } from "../apply/screening.js";
+import { type RecordedInput, type RecordedResult, replayRecorded } from "../history/replay.js";
 import type { Verification } from "../model/api.js";
 import type { Need } from "../model/table-state.js";
 import { type ComparisonInput, compare } from "./comparison.js";
@@ -25,7 +25,7 @@ export interface WorkerSettings {
 
 /** The work of a mirror that touches rows. It runs on worker threads, so that the main one stays free to answer. */
 export type MirrorTasks = {
-  replay(input: ReplayInput, control: TaskControl): Promise<ReplayResult>;
+  replay(input: RecordedInput, control: TaskControl): Promise<RecordedResult>;
   spool(
     input: ScreenTerms & { url: string; entries: readonly Entry[]; known: readonly Shape[] },
     control: TaskControl,
@@ -55,7 +55,7 @@ export function mirrorTasks({
     return pool;
   };
   return {
-    replay: (input, { signal }) => replay(reader, io, input, signal),
+    replay: (input, { signal }) => replayRecorded(reader, io, input, signal),
     spool: ({ url, entries, known, ...terms }, { signal }) =>
       new Screen(reader, terms, signal).spool(storage, url, entries, known),
     copyRange: (input, control) => copyToFiles(poolFor(input.replicaUrl), storage, input, input, control),

@@ -23,6 +23,7 @@ import { fileAccessIn } from "./file-access.js";
 import { METADATA_TABLES } from "./metadata-tables.js";
 import { analyze, spanOf, type TableReference, type Travel } from "./references.js";
 import { columnNames, emptySelect, type Source } from "./scan.js";
+import { instantOf, sourceTime } from "./source-time.js";
 import { currentRows, pastRows } from "./sources.js";
 
 /**
@@ -82,6 +83,8 @@ export class Binder {
   private readonly given: Binding[] = [];
   /** The views that are being bound, outermost first, and whether each may read files. */
   private readonly openViews: { readonly name: string; readonly mayReadFiles: boolean }[] = [];
+  /** Each is worked out once, so that `now()` is one instant for all tables. */
+  private readonly instants = new Map<string, number>();
   private lacksBranch: LakeError | undefined;
   private foundBranch = false;
 
@@ -121,7 +124,8 @@ export class Binder {
     for (const reference of tables) {
       if (!home && this.given.some((binding) => binding.home === reference.parts[0])) continue;
       const span = spanOf(reference);
-      const key = JSON.stringify([reference.parts, home, reference.travel?.value.text, this.mayReadFiles]);
+      const { travel } = reference;
+      const key = JSON.stringify([reference.parts, home, travel?.takes, travel?.value.text, this.mayReadFiles]);
       const name = { parts: reference.parts, place: text.placeOf(span.offset, span.length) ?? span };
       const binding = this.byName.get(key) ?? (await this.resolve(reference, name, home));
       this.byName.set(key, binding);
@@ -140,6 +144,8 @@ export class Binder {
     const { transaction } = this.context;
     const alias = parts.at(-1)!;
     const relation = await findRelation(transaction, name, home);
+    if (relation?.kind === "table" && travel?.takes === "source-time")
+      return this.addSourceTime(alias, relation.table, travel.value);
     if (relation?.kind === "table")
       return this.addSource(
         alias,
@@ -176,6 +182,7 @@ export class Binder {
   }
 
   private async rows(named: Table, name: Name, travel: Travel | undefined): Promise<{ table: Table; source: Source }> {
+    if (travel?.takes === "source-time") throw errorAt(name.place, "invalid", "A metadata table has no source time.");
     const branched = onSessionBranch(this.context, named);
     if (branched) this.foundBranch = true;
     else this.lacksBranch ??= missingRef(named.stored, this.context.branch!, name.place, "branch");
@@ -199,6 +206,16 @@ export class Binder {
   private addSource(alias: string, parts: readonly string[], source: Source): Binding {
     return this.add(alias, parts, source, (relation) =>
       this.engine.run(`CREATE TABLE ${relation} AS FROM (${emptySelect(source)}) AS empty(${columnNames(source)})`),
+    );
+  }
+
+  private async addSourceTime(alias: string, table: Table, time: SqlText): Promise<Binding> {
+    const seq = this.instants.get(time.text) ?? (await instantOf(this.context, time));
+    this.instants.set(time.text, seq);
+    const { history, select } = await sourceTime(this.context, table, seq, time);
+    const changes = this.addSource(alias, partsOf(history.stored.name), history);
+    return this.add(alias, partsOf(table.name), undefined, (relation) =>
+      this.engine.run(`CREATE VIEW ${relation} AS ${select(changes.relation)}`),
     );
   }
 

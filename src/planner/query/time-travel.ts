@@ -5,8 +5,8 @@ import { is, isName, type Token } from "../syntax/tokens.js";
 /** A time travel clause. Its places are in the text that was searched. */
 export interface TravelClause {
   readonly clause: Place;
-  /** What the value may be. SYSTEM_TIME takes a ref or a snapshot ID too. */
-  readonly takes: "anything" | "version" | "time";
+  /** What the value may be. SYSTEM_TIME takes a ref or a snapshot ID too. SOURCE_TIME reads the table's history. */
+  readonly takes: "anything" | "version" | "time" | "source-time";
   readonly value: Place;
   /** The value, where it is just one string or number. */
   readonly literal: string | undefined;
@@ -14,6 +14,7 @@ export interface TravelClause {
 
 const OPENINGS = new Map<string, TravelClause["takes"]>([
   ["FOR SYSTEM_TIME AS OF", "anything"],
+  ["FOR SOURCE_TIME AS OF", "source-time"],
   ["FOR SYSTEM_VERSION AS OF", "version"],
   ["FOR VERSION AS OF", "version"],
   ["FOR TIMESTAMP AS OF", "time"],

@@ -1,4 +1,4 @@
-import { callOn } from "../../catalog/index.js";
+import { callOn, guardHistory } from "../../catalog/index.js";
 import type { Field } from "../../format/index.js";
 import { errorAt, type Place } from "../syntax/place.js";
 import { spell } from "../syntax/tokens.js";
@@ -6,6 +6,7 @@ import { branchOf, label, type Table } from "../transaction/directory.js";
 
 /** The catalog would refuse it too, but only after the files were written. */
 export function refuseOnMirror(table: Table, place: Place): void {
+  guardHistory(table.name, table.stored.metadata.properties, "sql");
   const { mirror } = table.stored.model;
   if (!mirror || branchOf(table) !== undefined) return;
   const fix = `Change the source, or try it on a branch: ${callOn(table.name, "create_branch", "experiment")}`;
@@ -19,6 +20,7 @@ export function refuseOnMirror(table: Table, place: Place): void {
 
 /** On a mirrored table, only the lake's own columns can be set, and only where a key carries their values through the source's updates. */
 export function checkMayAssign(table: Table, column: Field, place: Place): void {
+  guardHistory(table.name, table.stored.metadata.properties, "sql");
   const { mirror } = table.stored.model;
   if (!mirror || branchOf(table) !== undefined) return;
   const name = spell(column.name);

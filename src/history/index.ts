@@ -1,0 +1,3 @@
+export * from "./columns.js";
+export * from "./description.js";
+export * from "./superseded.js";
