@@ -126,6 +126,6 @@ test("a dropped column keeps its values through a copy of a table without a key"
   await mirror.sync();
   await mirror.expectRows(
     "t_master",
-    "SELECT g % 2 AS n, g AS fax FROM generate_series(1, 6) g UNION SELECT 1e-30, NULL",
+    "SELECT g % 2 AS n, g AS fax, g % 2 AS n_v1 FROM generate_series(1, 6) g UNION SELECT 1e-30, NULL, 0",
   );
 });
