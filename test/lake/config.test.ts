@@ -1,15 +1,18 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are lake.yaml's variables
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { explain, isLakeError } from "../../src/base/index.js";
-import { configText } from "../../src/lake/config/text.js";
+import { configText, readConfigText } from "../../src/lake/config/text.js";
 import { parseConfig, starterConfig, starterSource } from "../../src/lake/index.js";
 
 const SOURCE = "postgres://me:hunter2@db/shop";
 const parse = (text: string, env = {}) => parseConfig(text, "/etc/lake/lake.yaml", env);
 const mirror = (...lines: string[]) =>
   ["mirrors:", "  app:", `    source: ${SOURCE}`, ...lines.map((line) => `    ${line}`)].join("\n");
-const settings = (text: string) => ({ ...parse(text), placeOf: undefined });
+const settings = (text: string) => ({ ...parse(text), placeOf: undefined, written: undefined });
 
 function refusal(text: string, env = {}): string {
   try {
@@ -125,7 +128,6 @@ describe("a file reads the same when saved", () => {
     ["with bare carriage returns", Buffer.from(clean.replaceAll("\n", "\r"))],
     ["as UTF-16", Buffer.from(`\ufeff${clean}`, "utf16le")],
     ["as big-endian UTF-16 with no mark", Buffer.from(clean, "utf16le").swap16()],
-    ["as Windows-1252", Buffer.from(clean.replace("€", "\x80"), "latin1")],
     ["with its Markdown fence", Buffer.from(`\`\`\`yaml\n${clean}\`\`\`\n`)],
     ["from a web page", Buffer.from(clean.replaceAll(" ", "\u00a0"))],
   ])("%s", (_, bytes) => {
@@ -143,4 +145,11 @@ test.each([SOURCE, "postgres://db/shop?password=hunter2"])("the starter file lea
     source: url,
     tables: [{ from: "public.*" }],
   });
+});
+
+test("a file in an encoding that could be any is refused, and not guessed at", async () => {
+  const folder = mkdtempSync(join(tmpdir(), "lake-config-"));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  writeFileSync(join(folder, "lake.yaml"), Buffer.from("warehouse: ./café", "latin1"));
+  await expect(readConfigText(join(folder, "lake.yaml"))).rejects.toThrow("is not UTF-8 text");
 });

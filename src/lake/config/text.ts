@@ -3,25 +3,17 @@ import { formatBytes, LakeError, messageOf } from "../../base/index.js";
 
 const LARGEST_BYTES = 4 * 1024 * 1024;
 
-/** A YAML file starts with ASCII, so UTF-16 shows in its first two bytes even without a byte order mark. */
+/** As YAML's specification has it: a file starts with a byte order mark or with ASCII. */
 function encodingOf([first, second]: Uint8Array): string {
   if ((first === 0xff && second === 0xfe) || (first && second === 0)) return "utf-16le";
   if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return "utf-16be";
   return "utf-8";
 }
 
-function decode(bytes: Uint8Array): string {
-  try {
-    return new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
-  } catch {
-    // Streaming avoids a shortcut in some Node releases, which reads this encoding as Latin-1.
-    return new TextDecoder("windows-1252").decode(bytes, { stream: true });
-  }
-}
-
 /** Undoes what editors, Windows and copying from a web page do to a file. Lines keep their numbers. */
 export function configText(bytes: Uint8Array): string {
-  return decode(bytes)
+  return new TextDecoder(encodingOf(bytes), { fatal: true })
+    .decode(bytes)
     .replace(/\r+\n|\r/g, "\n")
     .replace(/^[\ufeff\u200b]+/gm, "")
     .replace(/(?<=^[ \u00a0]{0,200}-?|:)\u00a0+/gm, (spaces) => " ".repeat(spaces.length))
@@ -39,6 +31,8 @@ export async function readConfigText(path: string): Promise<string> {
       throw new LakeError("usage", `There is no ${path}.`, {
         fix: "Write one with `lake init postgres://user@host/database`, or name another with --config.",
       });
+    if (code === "ERR_ENCODING_INVALID_ENCODED_DATA")
+      throw new LakeError("usage", `${path} is not UTF-8 text.`, { fix: "Save it again as UTF-8." });
     throw new LakeError("usage", `Cannot read ${path}: ${code === "EISDIR" ? "it is a folder" : messageOf(error)}.`, {
       fix: "Name a readable lake.yaml with --config.",
     });
