@@ -179,7 +179,8 @@ test.each([
     { kind: "blocked", problem },
   ],
 ])("the record %j of format 1 gets its state", (old, state) => {
-  const record = migrateTableRecord({ oid: 1, ...old });
-  expect(record).toMatchObject({ oid: 1, state });
-  expect(Object.keys(record)).toEqual(["oid", "state"]);
+  const rest = { shape: { kind: "table", columns: [], leaves: [] }, tallies: [], options: { types: [] } };
+  const record = migrateTableRecord({ ...rest, ...old });
+  expect(record).toMatchObject({ ...rest, state });
+  expect(Object.keys(record)).toEqual([...Object.keys(rest), "state"]);
 });

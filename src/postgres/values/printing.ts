@@ -5,11 +5,30 @@ import { declaredNumeric } from "./type-mapping.js";
 
 /** The powers of ten that Postgres prints without an exponent. */
 const LEAST_PLAIN_POWER = -4;
+const FLOAT_DIGITS = 9;
 const MOST_PLAIN_POWER = { float: 5, double: 14 };
 
+/** JavaScript rounds a tie away from zero. */
+function roundedToEven(value: number, digits: number): number {
+  const longer = value.toExponential(digits);
+  const isTie = Number(longer) === value && /[02468]\.?5e/.test(longer);
+  return Number(isTie ? longer.replace("5e", "e") : value.toPrecision(digits));
+}
+
+/** The fewest digits that only this float is nearest to. Postgres takes none that lie halfway to its neighbour. */
+function shortestFloat(value: number): string {
+  for (let digits = 1; digits < FLOAT_DIGITS; digits++) {
+    const rounded = roundedToEven(value, digits);
+    const mirrored = 2 * rounded - value;
+    const isHalfway = rounded !== value && Math.fround(mirrored) === mirrored;
+    if (Math.fround(rounded) === value && !isHalfway) return String(rounded);
+  }
+  return String(roundedToEven(value, FLOAT_DIGITS));
+}
+
 function floatText(type: "float" | "double", value: number): string {
-  const shortest = formatValue(type, value);
-  if (value === 0 || !Number.isFinite(value)) return shortest;
+  if (value === 0 || !Number.isFinite(value)) return formatValue(type, value);
+  const shortest = type === "float" ? shortestFloat(value) : formatValue(type, value);
   const scientific = Number(shortest).toExponential();
   const power = Number(scientific.split("e")[1]);
   if (power >= LEAST_PLAIN_POWER && power <= MOST_PLAIN_POWER[type]) return shortest;
