@@ -1,5 +1,12 @@
+import type { StructType } from "./schema.js";
+import { allFields } from "./schema-tree.js";
 import type { NewPartitionSpec } from "./table-changes.js";
-import { FIRST_PARTITION_FIELD_ID, type PartitionField, type TableMetadata } from "./table-metadata.js";
+import {
+  FIRST_PARTITION_FIELD_ID,
+  type PartitionField,
+  type PartitionSpec,
+  type TableMetadata,
+} from "./table-metadata.js";
 
 export type PartitionTerm = Pick<PartitionField, "source-id" | "transform">;
 
@@ -20,4 +27,26 @@ export function numberPartitionFields(
     "field-id": field["field-id"] ?? earlier.findLast((old) => sameTerm(old, field))?.["field-id"] ?? ++lastId,
   }));
   return { fields, lastId };
+}
+
+/**
+ * Iceberg's Java library cannot load a table in which a partition field has the name of a column other than its own.
+ * Files know the field by its ID, so it is the one to give way.
+ */
+export function withFreePartitionNames(specs: readonly PartitionSpec[], schema: StructType): readonly PartitionSpec[] {
+  const fields = specs.flatMap((spec) => spec.fields);
+  const columns = new Map(
+    fields.length > 0 ? allFields(schema).map(({ path, field }) => [path.join("."), field.id]) : [],
+  );
+  const clashes = ({ name, "source-id": id }: PartitionField): boolean => (columns.get(name) ?? id) !== id;
+  if (!fields.some(clashes)) return specs;
+  const renamed = (field: PartitionField): PartitionField => {
+    let name = `${field.name}_${field["field-id"]}`;
+    while (columns.has(name) || fields.some((other) => other.name === name)) name += "_";
+    return { ...field, name };
+  };
+  return specs.map((spec) => ({
+    ...spec,
+    fields: spec.fields.map((field) => (clashes(field) ? renamed(field) : field)),
+  }));
 }

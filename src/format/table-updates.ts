@@ -1,6 +1,6 @@
 import { sameJson } from "./json.js";
 import { Numbered } from "./numbered.js";
-import { numberPartitionFields } from "./partition-fields.js";
+import { numberPartitionFields, withFreePartitionNames } from "./partition-fields.js";
 import type { Schema } from "./schema.js";
 import { highestFieldId } from "./schema-tree.js";
 import { addSnapshot, removeRef, removeSnapshots, setRef, snapshotLogAfter } from "./snapshot-updates.js";
@@ -99,7 +99,7 @@ class TableEditor {
     return {
       ...table,
       schemas: this.schemas.items,
-      "partition-specs": this.specs.items,
+      "partition-specs": withFreePartitionNames(this.specs.items, schema),
       "default-spec-id": spec["spec-id"],
       "sort-orders": this.orders.items,
       "default-sort-order-id": order["order-id"],

@@ -294,3 +294,19 @@ test("names that clash only in Iceberg or in Avro are told apart", async () => {
     { id: 1, tags: ["x"], "tags.element_2": "y", c: 2, a_x20b: 3, day: 18262, day_month: 5, "a b": null },
   ]);
 });
+
+test("a partition field that gives way to a column takes no other field's name", async () => {
+  const mirror = await mirrorOf(
+    server,
+    "CREATE TABLE t (id int PRIMARY KEY, a int, a_ int); INSERT INTO t VALUES (1, 2, 3)",
+    { mirror: { tables: [{ from: "public.t", partition_by: ["a", "a_"] }] } },
+  );
+  await mirror.sync();
+  await mirror.db.sql("ALTER TABLE t RENAME a TO x; ALTER TABLE t RENAME a_ TO y; ALTER TABLE t ADD a int DEFAULT 4");
+  await mirror.sync();
+  const [spec] = (await mirror.findTable("t")).metadata["partition-specs"];
+  expect(spec.fields.map(({ name }) => name)).toEqual(["a_1000", "a_"]);
+  await mirror.db.sql("UPDATE t SET x = 5; ALTER TABLE t ADD a_1000 int");
+  await mirror.resync();
+  await mirror.expectEqual();
+});

@@ -37,13 +37,17 @@ export function plannedSpec(
     }));
 
   const known = specs.flatMap((spec) => spec.fields);
+  const taken = new Set<string>();
   const named = terms.flatMap((term) => {
     const source = fields.find(({ id }) => id === term["source-id"]);
     if (typeof source?.type !== "string" || !bindTransform(term.transform, source.type)) return [];
     const old = known.findLast((field) => sameTerm(field, term));
     let name = old?.name ?? partitionFieldName(source.name, term.transform);
-    while (fields.some((field) => field.name === name && (field !== source || term.transform !== "identity")))
-      name += "_";
+    const isTaken = (): boolean =>
+      taken.has(name) ||
+      fields.some((field) => field.name === name && (field !== source || term.transform !== "identity"));
+    while (isTaken()) name += "_";
+    taken.add(name);
     return [{ ...old, ...term, name }];
   });
   const wanted = numberPartitionFields(metadata, named).fields;
