@@ -38,7 +38,9 @@ export function plannedSpec(
 
   const known = specs.flatMap((spec) => spec.fields);
   const taken = new Set<string>();
-  const named = terms.flatMap((term) => {
+  const named = terms.flatMap((term, at) => {
+    // Choices follow renames, so a column's old name and its new one can both mean it.
+    if (terms.findIndex((other) => sameTerm(other, term)) < at) return [];
     const source = fields.find(({ id }) => id === term["source-id"]);
     if (typeof source?.type !== "string" || !bindTransform(term.transform, source.type)) return [];
     const old = known.findLast((field) => sameTerm(field, term));
