@@ -3,6 +3,9 @@ import { defineConfig } from "vitest/config";
 
 const env = { AWS_EC2_METADATA_DISABLED: "true" };
 
+/** They fail each call in turn, or play random events for minutes. */
+const long = ["test/mirror/{faults,random,history-transfers}.test.ts", "test/maintenance/faults.test.ts"];
+
 export default defineConfig({
   test: {
     // Tests spend much of their time waiting for servers, so there is one more of them at a time than there are cores.
@@ -12,10 +15,20 @@ export default defineConfig({
         test: {
           name: "core",
           include: ["test/**/*.test.ts"],
-          exclude: ["test/engines/**"],
+          exclude: ["test/engines/**", ...long],
           globalSetup: ["test/support/setup.ts"],
           env,
           testTimeout: 60_000,
+          hookTimeout: 120_000,
+        },
+      },
+      {
+        test: {
+          name: "long",
+          include: long,
+          globalSetup: ["test/support/setup.ts"],
+          env,
+          testTimeout: 180_000,
           hookTimeout: 120_000,
         },
       },
