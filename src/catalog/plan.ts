@@ -147,7 +147,9 @@ export async function planCommit(parts: Parts, commit: Commit): Promise<Plan> {
     let pending = created ?? (target && byKey.get(target.entry.uuid));
     const isNew = !pending && !target;
     if (isNew && !isCreation(change)) throw new MissingError("table", displayName(change.name));
-    pending ??= new PendingTable(target?.entry.name ?? change.name, target?.file, rules);
+    // The mirror is never refused, so its verdicts can name versions as readers will find them afterwards.
+    const renamed = author === "mirror" ? renamings.find(({ uuid }) => uuid === target?.entry.uuid)?.to : undefined;
+    pending ??= new PendingTable(renamed ?? target?.entry.name ?? change.name, target?.file, rules);
     if (!pendingTables.has(pending)) pendingTables.set(pending, target);
     const branch = projection.kind === "ref" ? projection.ref : change.branch;
     const report = pending.apply(isNew ? completed(parts, change) : change, branch);

@@ -289,6 +289,11 @@ const TABLES: Record<string, DdlCase> = {
     changes: ["rename_table"],
     copy: "never",
   },
+  "a table that is renamed together with a column": {
+    sql: "ALTER TABLE t RENAME TO u; ALTER TABLE u RENAME a TO z",
+    changes: ["rename_table", "rename_column z"],
+    copy: "never",
+  },
   "a table moved to another schema": {
     sql: "CREATE SCHEMA $s_other; ALTER TABLE t SET SCHEMA $s_other; DELETE FROM $s_other.t WHERE id = 2",
     changes: ["rename_table"],

@@ -24,7 +24,10 @@ function changeLine({ table, copied, copy_reason, ...change }: Record<string, un
 export function foreseen(report: Report, versions: ReadonlyMap<string, number> = new Map()): Judgement {
   const { changes, stopped } = JSON.parse(formatReport(report, "json"));
   const renumbered = (sentence: string): string =>
-    sentence.replace(/(?<=read )(.*)_v(\d+)/, (_, name, n) => `${name}_v${Number(n) + (versions.get(name) ?? 1) - 1}`);
+    sentence.replace(
+      /(?<=They can read )(.*)_v(\d+)/,
+      (_, name, n) => `${name}_v${Number(n) + (versions.get(name) ?? 1) - 1}`,
+    );
   return {
     changes: changes.map(({ change, copied, copy_reason }) => changeLine({ ...change, copied, copy_reason })).sort(),
     verdicts: report.changes
