@@ -208,6 +208,7 @@ test("it is turned on from the lake's rows, off with nothing lost, and on again 
   expect((await mirror.status()).warnings.join()).toContain("public.t_history_2");
   await past.record("SELECT id, v FROM t");
   await mirror.db.ownerSql("UPDATE t SET v = 'c' WHERE id = 2");
+  await past.record("SELECT id, v FROM t");
   await mirror.sync();
   await reconfigure(mirror, { history: false });
   await mirror.db.ownerSql("DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (3, 'd')");

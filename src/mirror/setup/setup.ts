@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { childController, LakeError, type Problem, sleep } from "../../base/index.js";
+import { findHistory } from "../../history/index.js";
 import {
   Connection,
   createPublication,
@@ -23,6 +24,7 @@ import { behindOf } from "../commit/batch-commit.js";
 import { PendingCommit } from "../commit/pending-commit.js";
 import type { Finding } from "../model/api.js";
 import { NO_LONGER_CHOSEN } from "../model/table-state.js";
+import { ending } from "../state/histories.js";
 import { configStamp, holdsBackMore, purgeAdvice } from "../state/reconfiguration.js";
 import type { Progress, SourceRecord } from "../state/records.js";
 import { type LeasedMirror, saveState } from "../state/runtime.js";
@@ -170,14 +172,18 @@ async function reconfigure(mirror: LeasedMirror, db: Connection, source: SourceR
     const format = (await catalog.findTableById(record.uuid))?.metadata["format-version"] ?? formatVersion;
     if (format < formatVersion && record.state.kind === "streaming")
       commit.apply(record, { kind: "needs-refresh", need: { leaves: [], reason: "its format is being upgraded" } });
+    // Only here is it still known how far a history that is turned off has got.
+    const history = known.options.history && !record.options.history && (await findHistory(catalog, known.uuid));
+    if (history) commit.tables.push(...ending(history, commit.circumstances.asOfMs));
     for (const advice of purgeAdvice(known, record)) log.warn({}, advice);
   }
   const updated = { ...source, bindings, lineage, configStamp: configStamp(mirror) };
-  await saveState(mirror, [
+  const rows = [
     ...commit.recordRows(state),
     state.change("source", updated),
     state.change("health/freshness", undefined),
-  ]);
+  ];
+  await catalog.commit({ author: "mirror", tables: commit.tables, state: rows, lease: mirror.lease });
   return updated;
 }
 
