@@ -44,6 +44,7 @@ export interface SourceTable extends SourceName {
   readonly isPartition: boolean;
   /** It is partitioned, or has children. After the last has left, this lasts until an ANALYZE. */
   readonly isParent: boolean;
+  readonly isPartitioned: boolean;
   readonly parents: readonly number[];
   readonly columns: readonly string[];
 }

@@ -100,10 +100,10 @@ test("a table's first child stays hidden, though it came and went while Lake was
     mirror: { tables: ["public.*", { from: "people", exclude: ["ssn"] }] },
   });
   await mirror.sync();
-  await mirror.db.ownerSql(`CREATE TABLE staff () INHERITS (people); INSERT INTO staff VALUES (1, 'secret-1');
+  await mirror.db.ownerSql(`CREATE TABLE staff (desk int) INHERITS (people); INSERT INTO staff VALUES (1, 'secret-1', 7);
     ALTER TABLE staff NO INHERIT people`);
   await mirror.sync();
-  expect(await mirror.rows("staff")).toEqual([{ id: 1 }]);
+  expect(await mirror.rows("staff")).toEqual([{ id: 1, desk: 7 }]);
 });
 
 test("what was hidden for its origin or under another name stays hidden when the mirror starts anew", async () => {

@@ -119,13 +119,15 @@ class Tracer {
       const addsEntry = !original.entries.every(isHeld);
       if (!addsEntry && origins.length > 0) continue;
       if (original.schema !== table.schema && original.entries.some(leavesOutMany)) continue;
-      // A partition that is made and detached between two looks leaves no trace but its columns.
-      const mayBeDetached = original.isParent && isLater && !isMirrored(table.oid);
       const { name, columns } = original;
-      if (
-        isTwinOf(table, original) ||
-        (mayBeDetached && String(table.columns.toSorted()) === String(columns.toSorted()))
-      )
+      // A partition or child that is made and detached between two looks leaves no trace but its columns. A child may
+      // have more of them.
+      const mayHaveMore = columns.length > 0 && this.relations.get(original.oid)?.isPartitioned === false;
+      const hasItsColumns =
+        columns.every((column) => table.columns.includes(column)) &&
+        (mayHaveMore || table.columns.length === columns.length);
+      const mayBeDetached = original.isParent && isLater && !isMirrored(table.oid) && hasItsColumns;
+      if (isTwinOf(table, original) || mayBeDetached)
         origins.push({ oid: original.oid, name: sourceName(original), as: "twin", entries: original.entries });
       else if (isLater && addsEntry && !isNamed && (containsName(table.name, name) || hasColumnsOf(table, original)))
         lookalikes.push(original);
