@@ -13,7 +13,7 @@ export interface Instant {
 
 /** A look at the source that is cheap enough for every second and every commit. */
 export interface Probe extends Instant {
-  /** Changes when the publication's options are altered, or it is made anew. Null if it is gone. */
+  /** For `mayHaveNarrowed`. Null if the publication is gone. */
   readonly publicationStamp: string | null;
   /** Changes when a table enters or leaves the publication, or an event trigger is altered. */
   readonly captureStamp: string;

@@ -24,6 +24,19 @@ export interface Publication {
   readonly isOwned: boolean;
 }
 
+/**
+ * Whether changes may have been kept from the stream between two stamps. The publication's xmin changes with each ALTER,
+ * also with a harmless one, such as of its owner. An event trigger that was on throughout can vouch for those.
+ */
+export function mayHaveNarrowed(before: string | undefined, after: string | null): boolean {
+  // Format 1 kept no stamp.
+  const [[oid, xmin, trigger], [oidNow, xminNow, triggerNow]] = [
+    (before ?? after ?? "").split(":"),
+    after?.split(":") ?? [],
+  ];
+  return oid !== oidNow || (xmin !== xminNow && (trigger === undefined || trigger !== triggerNow));
+}
+
 export async function inspectPublication(db: Connection, name: string): Promise<Publication | undefined> {
   return (await db.query<Publication>(sqlFile("publication"), [name]))[0];
 }

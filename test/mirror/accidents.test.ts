@@ -67,6 +67,20 @@ test.each([true, false])("nor does a row filter on a partition (trigger: %s)", a
   await mirror.expectEqual();
 });
 
+test("with the trigger, altering the publication costs a copy only if it may have lost changes", async () => {
+  const mirror = await mirrorOf(server, TABLES);
+  await mirror.sync();
+  const alter = `ALTER PUBLICATION ${(await mirror.status()).slot}`;
+  const all = `${alter} SET (publish = 'insert, update, delete, truncate')`;
+  await mirror.db.sql(`${alter} OWNER TO owner; ${all}; UPDATE t SET n = 0`);
+  await mirror.expectEqual();
+  expect(copies(mirror)).toBe(1);
+  await mirror.db.sql(`ALTER EVENT TRIGGER lake_ddl DISABLE; ${alter} SET (publish = 'insert'); UPDATE t SET n = 1; ${all};
+    ALTER EVENT TRIGGER lake_ddl ENABLE ALWAYS`);
+  await mirror.expectEqual();
+  expect(copies(mirror)).toBe(2);
+});
+
 test("a publication that another role has come to own is named, with the SQL that lets the mirror go on", async () => {
   const mirror = await mirrorOf(server, TABLES, { trigger: false });
   await mirror.sync();

@@ -1,6 +1,5 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import type { Commit } from "../../src/catalog/index.js";
-import { MirrorState } from "../../src/mirror/state/store.js";
 import { until } from "../support/lake.js";
 import { mirrorOf, type TestMirror } from "../support/mirror.js";
 import { startPostgres, type TestPostgres } from "../support/postgres.js";
@@ -177,15 +176,10 @@ test("verify finds nothing under live writes, and names the rows that changed be
     await writes;
   }
 
-  await mirror.stop();
-  // With no stamp of the publication, as the first release left its state, Lake cannot notice what follows.
-  const state = new MirrorState(mirror.lake.catalog, "app");
-  const { publicationStamp: _, ...source } = await state.source();
-  await mirror.lake.catalog.commit({ author: "mirror", state: [state.change("source", source)] });
-  const { slot } = source;
-  await mirror.db.sql(`BEGIN; ALTER PUBLICATION ${slot} SET (publish = 'truncate');
+  // No trigger hears of a change to the catalog itself.
+  await mirror.db.sql(`BEGIN; UPDATE pg_publication SET (pubinsert, pubupdate, pubdelete) = (false, false, false);
     UPDATE t SET n = -1 WHERE id = 7; DELETE FROM t WHERE id = 8; INSERT INTO t VALUES (0, 0);
-    ALTER PUBLICATION ${slot} SET (publish = 'insert, update, delete, truncate'); COMMIT`);
+    UPDATE pg_publication SET (pubinsert, pubupdate, pubdelete) = (true, true, true); COMMIT`);
   const [found] = await mirror.verify("t");
   expect(found!.differences.map(({ key, problem }) => `${key} ${problem}`).sort()).toEqual([
     "id=0 missing",

@@ -5,6 +5,7 @@ import {
   inspectServer,
   inspectSlot,
   mayCountAsStandby,
+  mayHaveNarrowed,
   type Probe,
   parseLsn,
   probeSource,
@@ -49,7 +50,7 @@ function lookAtSource(config: MirrorConfig, source: SourceRecord): Promise<Sourc
   const look = async (db: Connection): Promise<SourceSight> => {
     if ((await inspectServer(db)).identity !== source.identity) return { problems: [otherSource(db)], warnings: [] };
     const [probe, slot] = [await probeSource(db, source.slot), await inspectSlot(db, source.slot)];
-    const isAltered = (source.publicationStamp ?? probe.publicationStamp) !== probe.publicationStamp;
+    const isAltered = mayHaveNarrowed(source.publicationStamp, probe.publicationStamp);
     const problems = [slotProblem(config, source.slot, slot), isAltered ? PUBLICATION_ALTERED : undefined];
     return {
       probe,

@@ -6,6 +6,7 @@ import {
   inspectObjects,
   inspectPublication,
   logStillEndsWith,
+  mayHaveNarrowed,
   type Probe,
   parseLsn,
   probeSource,
@@ -54,7 +55,7 @@ export async function gapIn(
   if (parseLsn(slot.confirmed) > parseLsn(progress.position)) return "the catalog is older than the replication slot";
   const publication = await inspectPublication(db, source.slot);
   if (!publication) return "the mirror's publication was dropped";
-  const isIntact = publication.isComplete && (source.publicationStamp ?? publication.stamp) === publication.stamp;
+  const isIntact = publication.isComplete && !mayHaveNarrowed(source.publicationStamp, publication.stamp);
   return isIntact ? undefined : "the mirror's publication was altered";
 }
 
@@ -65,7 +66,7 @@ function alteredPublication(): LakeError {
 /** Throws if changes may have been lost, so that the next session finds the gap. */
 export async function probePublication(db: Connection, source: SourceRecord): Promise<Probe> {
   const probe = await probeSource(db, source.slot);
-  if (probe.publicationStamp === source.publicationStamp) return probe;
+  if (!mayHaveNarrowed(source.publicationStamp, probe.publicationStamp)) return probe;
   throw alteredPublication();
 }
 

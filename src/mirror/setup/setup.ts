@@ -14,6 +14,7 @@ import {
   inspectServer,
   inspectSlot,
   installObjects,
+  mayHaveNarrowed,
   readSigningKey,
   readTimeline,
   type Server,
@@ -93,7 +94,7 @@ async function createObjects(
   const publication = await inspectPublication(db, source.slot);
   refuseIfAny(publicationProblems(server, source.slot, publication));
   await installObjects(db);
-  if (!publication?.isComplete || publication.stamp !== source.publicationStamp) {
+  if (!publication?.isComplete || mayHaveNarrowed(source.publicationStamp, publication.stamp)) {
     await dropPublication(db, source.slot);
     await createPublication(db, source.slot, server.version);
   }
@@ -204,7 +205,6 @@ export function prepareSource(mirror: LeasedMirror, signal: AbortSignal): Promis
     }
     const asOfMs = (await state.read("health/freshness"))?.asOfMs;
     const reason = await gapIn(db, stored, slot, progress);
-    // Format 1 kept no stamp.
     const publicationStamp = reason ? stored.publicationStamp : (await inspectPublication(db, stored.slot))?.stamp;
     await coverEarlierTwins(mirror);
     const source = await reconfigure(mirror, db, {

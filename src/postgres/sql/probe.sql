@@ -1,8 +1,9 @@
 -- A Probe (see probe.ts) for the publication $1. The clock is read first, so all that committed before it is in the log.
 SELECT (extract(epoch FROM statement_timestamp()) * 1000)::float8 AS "atMs",
        pg_current_wal_flush_lsn()::text AS position,
-       -- A row's xmin changes with each ALTER, also one that puts right what another did.
-       (SELECT oid || ':' || xmin::text FROM pg_publication WHERE pubname = $1) AS "publicationStamp",
+       (SELECT
+\i publication-stamp.sql
+        FROM pg_publication p WHERE pubname = $1) AS "publicationStamp",
        concat_ws(' ',
          (SELECT count(*) || ':' || sum(member.oid::int8)
           FROM pg_publication_rel member JOIN pg_publication p ON p.oid = prpubid WHERE pubname = $1),

@@ -1,7 +1,8 @@
 -- A Publication (see publication.ts) by the name $1. Older versions lack the columns read through JSON.
-SELECT oid || ':' || xmin::text AS stamp,
-       pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot AND NOT puballtables
-         AND coalesce(to_jsonb(p) ->> 'pubgencols', 's') = 's'
+SELECT
+\i publication-stamp.sql
+       AS stamp,
+\i publishes-all.sql
          -- A partition's own entry outranks its table's, and leaves that one as it was.
          AND NOT EXISTS (SELECT FROM pg_publication_rel member JOIN pg_class c ON c.oid = prrelid
                          WHERE prpubid = p.oid AND relispartition

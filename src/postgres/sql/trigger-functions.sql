@@ -81,9 +81,15 @@ BEGIN
             WHERE relnamespace = '_lake'::regnamespace AND relname LIKE 'identity%'));
         END IF;
         IF TG_TAG = 'ALTER PUBLICATION' THEN
-          -- An entry that narrows a partition leaves no trace once it is gone. Altering the publication itself does.
+          -- A narrowing leaves no trace once it is put right, so an empty view remembers it. An entry for a partition
+          -- does not even alter the publication's own row, as the mirror needs.
           FOR statement IN
-            SELECT format('ALTER PUBLICATION %I SET (publish_via_partition_root = false)', pubname)
+            SELECT format('CREATE OR REPLACE VIEW _lake.narrowed_%s AS SELECT', p.oid)
+            FROM pg_publication p WHERE pubname ~ '^lake_.*_[0-9a-f]{8}$' AND NOT
+\i publishes-all.sql
+            UNION ALL
+            SELECT format('CREATE OR REPLACE VIEW _lake.narrowed_%s AS SELECT; '
+                          'ALTER PUBLICATION %I SET (publish_via_partition_root = false)', p.oid, pubname)
             FROM pg_event_trigger_ddl_commands() JOIN pg_publication_rel member ON member.oid = objid
             JOIN pg_publication p ON p.oid = prpubid JOIN pg_class c ON c.oid = prrelid
             WHERE classid = 'pg_publication_rel'::regclass AND relispartition AND pubname ~ '^lake_.*_[0-9a-f]{8}$'
