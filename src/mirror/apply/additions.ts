@@ -1,9 +1,10 @@
 import { type Batch, byteSize, type Column, concat, take, widen } from "../../columns/index.js";
 import type { Field } from "../../format/index.js";
+import { asOptional } from "../../format/index.js";
 import { type Cells, type DecodedColumn, UNCHANGED_CELL } from "../../postgres/index.js";
 import { defaultColumn } from "../../reader/index.js";
 import { type Matches, ROW_GROUP_ROWS, selectMatches, type TableEdit } from "../../writer/index.js";
-import { asOptional, type MirroredColumn } from "../options/layout.js";
+import type { MirroredColumn } from "../options/layout.js";
 import { isUnchanged, selectCells, sliceCells } from "./cells.js";
 import type { NetChanges } from "./net-changes.js";
 

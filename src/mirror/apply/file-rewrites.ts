@@ -1,12 +1,7 @@
 import { type Batch, hashRows, take } from "../../columns/index.js";
-import { type Field, metricsOf } from "../../format/index.js";
+import { asOptional, type Field, metricsOf } from "../../format/index.js";
 import type { LiveFile, TableEdit } from "../../writer/index.js";
-import { asOptional } from "../options/layout.js";
-
-export function among(files: readonly Pick<LiveFile, "file">[]): (live: LiveFile) => boolean {
-  const paths = new Set(files.map(({ file }) => file.path));
-  return ({ file }) => paths.has(file.path);
-}
+import { among } from "../../writer/index.js";
 
 /** Whether every live row has a value for the field. Files are read only if their NULLs may all have been deleted. */
 export async function isAlwaysSet(edit: TableEdit, field: Field): Promise<boolean> {

@@ -1,13 +1,14 @@
 import { type Batch, type Column, childTypes, nullColumn, takeBatch } from "../../columns/index.js";
 import type { Field, Type } from "../../format/index.js";
-import { type LiveFile, populatedFields, sourcePartitionOf, TableEdit } from "../../writer/index.js";
+import { asOptional } from "../../format/index.js";
+import { among, type LiveFile, populatedFields, sourcePartitionOf, TableEdit } from "../../writer/index.js";
 import { DELETED, isLakeColumn } from "../options/lake-columns.js";
-import { asOptional, leafFolder, NO_LEAF } from "../options/layout.js";
+import { leafFolder, NO_LEAF } from "../options/layout.js";
 import { type LakeSchema, mirroredColumns } from "../schema/evolution.js";
 import { inheritSchema } from "../schema/succession.js";
 import { type Conversion, convertRows } from "./conversion.js";
 import type { Draft } from "./draft.js";
-import { among, carryOver } from "./file-rewrites.js";
+import { carryOver } from "./file-rewrites.js";
 import { dropInRanges, dropSuperseded, keyFields, rowKey } from "./kept-rows.js";
 import { byLeaf, type Predecessor, type SwapTerms } from "./swap.js";
 

@@ -1,5 +1,5 @@
 import { type Column, columnOf, hashRows, wordsOf } from "../../columns/index.js";
-import { compareScalars, decodeScalar, type Field, metricsOf } from "../../format/index.js";
+import { asOptional, compareScalars, decodeScalar, type Field, metricsOf } from "../../format/index.js";
 import {
   type Connection,
   evaluateTexts,
@@ -10,10 +10,10 @@ import {
   type Shape,
 } from "../../postgres/index.js";
 import type { LiveFile, Matches, TableEdit } from "../../writer/index.js";
+import { among } from "../../writer/index.js";
 import { DELETED, isFormer, SYNCED_AT } from "../options/lake-columns.js";
-import { asOptional, leafOfFile, type MirroredColumn } from "../options/layout.js";
+import { leafOfFile, type MirroredColumn } from "../options/layout.js";
 import type { AskSource } from "./conversion.js";
-import { among } from "./file-rewrites.js";
 
 /** What says that a live row and a kept one are the same row. */
 export interface RowKey {

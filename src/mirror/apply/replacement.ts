@@ -1,6 +1,6 @@
 import { typeName } from "../../format/index.js";
 import { holds } from "../../postgres/index.js";
-import { populatedFields } from "../../writer/index.js";
+import { among, populatedFields } from "../../writer/index.js";
 import { isLakeColumn } from "../options/lake-columns.js";
 import { inKey, type MirroredColumn } from "../options/layout.js";
 import { leafOf } from "../schema/assessment.js";
@@ -9,7 +9,6 @@ import { schemaForCopy } from "../schema/succession.js";
 import type { Entry } from "./change-log.js";
 import type { Conversion } from "./conversion.js";
 import type { Draft } from "./draft.js";
-import { among } from "./file-rewrites.js";
 import { inherit } from "./inheritance.js";
 import { dropInRanges, dropSuperseded, keptFiles, rowKey } from "./kept-rows.js";
 import { conversionsFor, retypeFiles } from "./retyping.js";

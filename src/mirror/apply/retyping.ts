@@ -1,10 +1,11 @@
 import type { Batch } from "../../columns/index.js";
 import type { Field } from "../../format/index.js";
+import { asOptional } from "../../format/index.js";
 import { OID, type Shape } from "../../postgres/index.js";
 import type { ValueLog } from "../../system-tables/index.js";
 import type { LiveFile, TableEdit } from "../../writer/index.js";
 import { populatedFields } from "../../writer/index.js";
-import { asOptional, inKey, leafFolder, type MirroredColumn } from "../options/layout.js";
+import { inKey, leafFolder, type MirroredColumn } from "../options/layout.js";
 import type { LakeSchema } from "../schema/evolution.js";
 import type { Entry } from "./change-log.js";
 import { type Conversion, type ConversionTerms, convertRows } from "./conversion.js";

@@ -4,7 +4,7 @@ import { type Batch, type Column, HASH_WORDS, hashRows } from "../../columns/ind
 import type { Field } from "../../format/index.js";
 import { type Cells, type DecodedColumn, inputOf, NULL_CELL, type Shape } from "../../postgres/index.js";
 import type { ValueLog } from "../../system-tables/index.js";
-import { joinMatches, type Matches, populatedFields, type TableEdit } from "../../writer/index.js";
+import { among, joinMatches, type Matches, populatedFields, type TableEdit } from "../../writer/index.js";
 import { DELETED, isFormer, isLakeColumn, lakeValue, SYNCED_AT, TRUE } from "../options/lake-columns.js";
 import { leafFolder, leafOfFile, type MirroredColumn } from "../options/layout.js";
 import { leafOf } from "../schema/assessment.js";
@@ -13,7 +13,6 @@ import { constantColumn, decodeCells, requireFit } from "./cells.js";
 import { forEachFrame } from "./change-log.js";
 import type { AskSource } from "./conversion.js";
 import { missingValue } from "./defaults.js";
-import { among } from "./file-rewrites.js";
 import { boundsOfColumns, findSuperseded, isOrdinal, keptFiles, keyFields, overlapping, rowKey } from "./kept-rows.js";
 import { type CellSource, type ChangeRun, type NetChanges, netChanges, rowsIn } from "./net-changes.js";
 import type { Observer } from "./observer.js";

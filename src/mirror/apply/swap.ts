@@ -4,7 +4,7 @@ import type { Field, PartitionSpec, TableMetadata } from "../../format/index.js"
 import type { Leaf, Shape, SourceSnapshot } from "../../postgres/index.js";
 import type { ValueLog, ValueReport } from "../../system-tables/index.js";
 import type { DataFile, LiveFile, TableEdit, TableIO } from "../../writer/index.js";
-import { populatedFields } from "../../writer/index.js";
+import { among, populatedFields } from "../../writer/index.js";
 import type { Need } from "../model/table-state.js";
 import { isLakeColumn } from "../options/lake-columns.js";
 import { leafFolder, leafOfFile, type MirroredColumn, NO_LEAF } from "../options/layout.js";
@@ -15,7 +15,7 @@ import { decodeCells } from "./cells.js";
 import type { Entry } from "./change-log.js";
 import type { ConversionTerms } from "./conversion.js";
 import type { Draft, Target } from "./draft.js";
-import { among, carryOver, rewriteFiles } from "./file-rewrites.js";
+import { carryOver, rewriteFiles } from "./file-rewrites.js";
 import { boundsOfFiles, dropSuperseded, keyFields, overlapping, type RowKey, rowKey } from "./kept-rows.js";
 import { buryRows, deletedColumn } from "./tombstones.js";
 import { touchedKeys } from "./touched-keys.js";

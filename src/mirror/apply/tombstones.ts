@@ -1,8 +1,9 @@
 import { type Batch, concat, hashRows, take, takeBatch } from "../../columns/index.js";
 import type { Field } from "../../format/index.js";
+import { asOptional } from "../../format/index.js";
 import type { LiveFile, TableEdit } from "../../writer/index.js";
 import { DELETED, lakeValue, SYNCED_AT, TRUE } from "../options/lake-columns.js";
-import { asOptional, type MirroredColumn } from "../options/layout.js";
+import type { MirroredColumn } from "../options/layout.js";
 import { constantColumn } from "./cells.js";
 
 export function deletedColumn(columns: readonly MirroredColumn[]): MirroredColumn | undefined {

@@ -1,7 +1,7 @@
 import { type Batch, type Column, columnOf, nullColumn, take, takeBatch, widen, wordsOf } from "../../columns/index.js";
 import type { Field, Type } from "../../format/index.js";
+import { asOptional } from "../../format/index.js";
 import { AT, OP, OPS, SEQ } from "../../history/index.js";
-import { asOptional } from "../options/layout.js";
 import type { Stamp } from "./stamps.js";
 
 /** An index into `OPS`. */

@@ -1,8 +1,8 @@
 import { type Batch, hashRows, takeBatch } from "../../columns/index.js";
 import type { Field } from "../../format/index.js";
+import { asOptional } from "../../format/index.js";
 import type { LiveFile, TableEdit } from "../../writer/index.js";
-import { among } from "../apply/file-rewrites.js";
-import { asOptional } from "../options/layout.js";
+import { among } from "../../writer/index.js";
 import { placesWhere } from "./changes.js";
 
 /** The rows of a table that the source has. */

@@ -101,8 +101,3 @@ export function leafOfFile(shape: Shape, path: string): number {
 export function stagingFolder(location: string, copyId: string): string {
   return `${location}/data/_copy-${copyId}`;
 }
-
-/** Data files have optional columns, since a NULL in place of a rejected value can turn up in any row group. */
-export function asOptional(field: Field): Field {
-  return field.required ? { ...field, required: false } : field;
-}

@@ -1,5 +1,6 @@
 import type { TaskControl } from "../../base/index.js";
 import { type Column, hashRows } from "../../columns/index.js";
+import { asOptional } from "../../format/index.js";
 import { type ConnectionPool, readFrozen } from "../../postgres/index.js";
 import { rowText } from "../../system-tables/index.js";
 import type { LiveFile, TableIO } from "../../writer/index.js";
@@ -8,7 +9,7 @@ import { discardDraft, openEdit, type ReplayInput, replay } from "../apply/repla
 import type { Verification } from "../model/api.js";
 import type { Need } from "../model/table-state.js";
 import { DELETED, SYNCED_AT } from "../options/lake-columns.js";
-import { asOptional, leafOfFile } from "../options/layout.js";
+import { leafOfFile } from "../options/layout.js";
 import { mirroredColumns } from "../schema/evolution.js";
 import { type Evaluation, sourceRows } from "./source-rows.js";
 

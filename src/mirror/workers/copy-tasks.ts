@@ -1,5 +1,6 @@
 import type { TaskControl } from "../../base/index.js";
 import type { PartitionSpec } from "../../format/index.js";
+import { asOptional } from "../../format/index.js";
 import { type Cells, type ConnectionPool, type RowChoice, readFrozen } from "../../postgres/index.js";
 import type { Storage } from "../../storage/index.js";
 import { EMPTY_REPORT, mergeReports, ValueLog, type ValueReport } from "../../system-tables/index.js";
@@ -8,7 +9,6 @@ import type { Entry } from "../apply/change-log.js";
 import type { AskSource } from "../apply/conversion.js";
 import { type SnapshotSpan, touchedKeys } from "../apply/touched-keys.js";
 import { type ColumnExtent, mergeExtents, misfitsIn } from "../model/extents.js";
-import { asOptional } from "../options/layout.js";
 import { directOrApart, type Evaluation, type RowSource, sourceRows } from "./source-rows.js";
 
 /** One leaf of a frozen table, and where its rows go. */
