@@ -50,7 +50,10 @@ export {
 export { type Attempt, transact } from "./transact.js";
 export { writeOptionsOf } from "./write-options.js";
 
-/** The database layer is loaded only here: worker threads use the rest of this folder, and start twice as fast without it. */
+/**
+ * The database layer is loaded only here: worker threads use the rest of this folder, and start twice as fast without
+ * it.
+ */
 export async function openCatalog(options: CatalogOptions): Promise<Catalog> {
   return (await import("./open.js")).openCatalog(options);
 }

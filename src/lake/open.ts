@@ -71,7 +71,9 @@ export async function openLakeToRecover(config: LakeConfig, log: Log): Promise<L
   };
 }
 
-/** Opens the catalog, and touches no source. It looks at the warehouse only if the catalog is empty, and so may be lost. */
+/**
+ * Opens the catalog, and touches no source. It looks at the warehouse only if the catalog is empty, and so may be lost.
+ */
 export async function openLake(config: LakeConfig, log: Log): Promise<Lake> {
   const lake = await openLakeToRecover(config, log);
   try {

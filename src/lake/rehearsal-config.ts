@@ -35,7 +35,10 @@ function chooseMirror(file: string, mirrors: Keys, name: string | undefined): st
     : new LakeError("usage", `${file} has no mirror of tables named ${name}.`, { fix: suggestion(name, known) ?? fix });
 }
 
-/** One mirror, with the scratch database for its source. An unknown key is still a mistake, since it may be a needed one. */
+/**
+ * One mirror, with the scratch database for its source. An unknown key is still a mistake, since it may be a needed
+ * one.
+ */
 export async function loadRehearsalConfig(
   file: string,
   { url, mirror }: { readonly url: string; readonly mirror?: string | undefined },

@@ -8,7 +8,9 @@ function loggedNames({ metadata }: StoredTable): Set<string> {
   return new Set(metadata["metadata-log"].map((entry) => nameOf(entry["metadata-file"])));
 }
 
-/** Taking files out of the log is a commit, which puts one in. So a single one stays, or an idle table would never rest. */
+/**
+ * Taking files out of the log is a commit, which puts one in. So a single one stays, or an idle table would never rest.
+ */
 export function worthDeleting(table: StoredTable, unused: readonly StoredFile[]): readonly StoredFile[] {
   const logged = loggedNames(table);
   const others = unused.filter(({ url }) => !logged.has(nameOf(url)));

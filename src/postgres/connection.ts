@@ -27,7 +27,10 @@ export class Connection {
     this.isUnixSocket = isUnixSocket;
   }
 
-  /** Of several servers it takes the primary, unless told otherwise. The signal cuts the connection, and fails its query. */
+  /**
+   * Of several servers it takes the primary, unless told otherwise. The signal cuts the connection, and fails its
+   * query.
+   */
   static async open(url: string, options: OpenOptions = {}): Promise<Connection> {
     const { signal } = options;
     signal?.throwIfAborted();

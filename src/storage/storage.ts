@@ -47,7 +47,10 @@ export interface Storage {
   list(folder: string): AsyncIterable<StoredFile>;
   /** Succeeds also when the file is not there. */
   delete(url: string): Promise<void>;
-  /** Aborts the multipart uploads into a folder that have got no part since then. No listing shows them, but S3 bills them. */
+  /**
+   * Aborts the multipart uploads into a folder that have got no part since then. No listing shows them, but S3 bills
+   * them.
+   */
   abortIdleUploads(folder: string, idleSinceMs: number): Promise<void>;
   /** Writes, reads and deletes a small file in the folder. */
   checkWritable(folder: string): Promise<void>;

@@ -11,7 +11,10 @@ const REMEMBERED_INDEXES = 4096;
 
 export interface TableIOOptions {
   readonly storage: Storage;
-  /** A local folder for the key index, made when first needed. Threads and processes may share it, and anyone may clear it. */
+  /**
+   * A local folder for the key index, made when first needed. Threads and processes may share it, and anyone may clear
+   * it.
+   */
   readonly cacheDir: string;
   readonly memoryBytes?: number | undefined;
 }

@@ -62,7 +62,9 @@ export class Ownership {
     await this.store({ ...mine, sinceMs: Date.now() });
   }
 
-  /** Throws "refused" unless the owner is known to be lost. Where the warehouse is lost too, a backup says who that was. */
+  /**
+   * Throws "refused" unless the owner is known to be lost. Where the warehouse is lost too, a backup says who that was.
+   */
   async checkOwnerLost(inBackup: Owner | undefined): Promise<void> {
     const [mine, theirs] = [await this.mine(), (await this.theirs()) ?? inBackup];
     if (!theirs || hasLeft(theirs, mine)) return;

@@ -48,7 +48,9 @@ export function withModel({ metadata, model }: TableState): TableMetadata {
   return { ...metadata, properties: { ...metadata.properties, [MODEL_PROPERTY]: stringifyModel(model) } };
 }
 
-/** Readers know the fields as they were before the commit, and never see a column or a name that it has only on its way. */
+/**
+ * Readers know the fields as they were before the commit, and never see a column or a name that it has only on its way.
+ */
 function isNoticed(change: SchemaChange, known: ReturnType<typeof fieldsById>): boolean {
   if (change.kind === "add") return true;
   const was = "was" in change ? change.was : change.field;

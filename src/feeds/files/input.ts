@@ -23,7 +23,10 @@ function urlOf(argument: string): string {
   return /^(s3[an]?|file|https?):\//i.test(argument) ? argument : resolve(argument);
 }
 
-/** The files that an argument means: itself, or those in a folder by name, without hidden ones and marks like `_SUCCESS`. */
+/**
+ * The files that an argument means: itself, or those in a folder by name, without hidden ones and marks like
+ * `_SUCCESS`.
+ */
 export async function filesAt(storage: Storage, argument: string): Promise<string[]> {
   const url = urlOf(argument);
   const location = parseLocation(url);

@@ -12,7 +12,10 @@ import type { InputFile } from "./input.js";
 import { type Conversion, conversionsOf } from "./parquet-types.js";
 import { RowWriter } from "./row-writer.js";
 
-/** Parquet is read from its end, so a gzipped file is first unpacked: into one with no name, which no kill leaves behind. */
+/**
+ * Parquet is read from its end, so a gzipped file is first unpacked: into one with no name, which no kill leaves
+ * behind.
+ */
 async function randomAccess(input: InputFile, scratchDir: string): Promise<ByteSource & { close(): Promise<void> }> {
   const { name } = input;
   if (!input.isGzipped)

@@ -149,7 +149,8 @@ async function appendLateRows(merge: Merge, condition: string, watermark: Field)
 
 /**
  * Makes the edit equal to the query's whole result or, without a key, gives it the rows that it has missed. Each side
- * adds up the digests of its own rows in each range, so only the sums cross the wire, and the rows of the ranges that differ.
+ * adds up the digests of its own rows in each range, so only the sums cross the wire, and the rows of the ranges that
+ * differ.
  */
 export async function reconcile(merge: Merge): Promise<Omit<Merged, "span">> {
   const { db, shape, placement, edit } = merge;

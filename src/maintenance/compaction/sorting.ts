@@ -61,7 +61,9 @@ function compareValues({ type, values, offsets }: Column): Comparison {
   };
 }
 
-/** The place that each row has once they are sorted. `keys` has a `sortKey` for each field. Equal rows keep their order. */
+/**
+ * The place that each row has once they are sorted. `keys` has a `sortKey` for each field. Equal rows keep their order.
+ */
 export function sortedPlaces(order: SortOrder, keys: readonly Column[]): Uint32Array {
   const comparisons = order.fields.map((field, index): Comparison => {
     const column = keys[index]!;

@@ -30,7 +30,9 @@ export async function dropRefs(job: Job, choose: (table: StoredTable) => string[
   );
 }
 
-/** A branch that could be promoted still can: if only maintenance has changed main since it left, it leaves at the seal. */
+/**
+ * A branch that could be promoted still can: if only maintenance has changed main since it left, it leaves at the seal.
+ */
 function levelBranches(table: StoredTable, seal: Snapshot): string[] {
   const { metadata, model } = table;
   const onMain = new Set(ancestry(metadata, seal["snapshot-id"]));

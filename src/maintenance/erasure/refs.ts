@@ -227,7 +227,10 @@ export async function eraseFromRefs(job: Job, erasure: string, refs?: readonly s
     await replace(job, pinned, { rewriteManifests: true, summary: sealSummary(erasure) });
 }
 
-/** For `purge_within`: once in each period, takes the deleted rows out of the tags and branches that are older than that. */
+/**
+ * For `purge_within`: once in each period, takes the deleted rows out of the tags and branches that are older than
+ * that.
+ */
 export async function eraseFromOldRefs(job: Job, periodMs: number, nowMs: number): Promise<void> {
   const [table, erasure] = [await loadTable(job), `period-${Math.floor(nowMs / periodMs)}`];
   const refs = (await overdueRefs(job, table, nowMs - periodMs)).filter((name) => !isRestorePoint(name));

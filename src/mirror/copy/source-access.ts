@@ -20,7 +20,9 @@ import type { Runtime } from "../state/runtime.js";
 
 const REPLICA_POLL_MS = 100;
 
-/** Runs the action while the table is frozen. If a migration waits for the table, the action is aborted with a conflict. */
+/**
+ * Runs the action while the table is frozen. If a migration waits for the table, the action is aborted with a conflict.
+ */
 export async function whileFrozen<T>(
   db: Connection,
   shape: Shape,

@@ -38,7 +38,9 @@ function unmatched(rows: Batch, probes: Uint32Array): Batch {
   );
 }
 
-/** The table's rows that `known` lacks. Each of the others is deleted there. `held` are the same fields, as it has them. */
+/**
+ * The table's rows that `known` lacks. Each of the others is deleted there. `held` are the same fields, as it has them.
+ */
 export async function* newRows(
   table: SourceRows,
   fields: readonly Field[],

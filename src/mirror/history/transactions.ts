@@ -15,7 +15,10 @@ export interface RunKey {
   readonly isKey: boolean;
 }
 
-/** By their places in the run, the changes that removed a row from before their transaction, or added one that outlasts it. */
+/**
+ * By their places in the run, the changes that removed a row from before their transaction, or added one that outlasts
+ * it.
+ */
 interface Lasting {
   readonly removing: number[];
   readonly adding: number[];

@@ -8,7 +8,10 @@ import type { TableOptions } from "./options.js";
 export const DELETED = 32001;
 export const SYNCED_AT = 32002;
 
-/** So do the results of expressions, whose attnums lie in between: first those of the config, then the casts to old types. */
+/**
+ * So do the results of expressions, whose attnums lie in between: first those of the config, then the casts to old
+ * types.
+ */
 export const FIRST_COMPUTED = 10001;
 export const FIRST_FORMER = 24001;
 

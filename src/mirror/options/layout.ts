@@ -66,7 +66,10 @@ function mappedColumn(
   };
 }
 
-/** The columns that reach the lake, in the source's order, then computed ones, then Lake's own. Without extents, in their usual types. */
+/**
+ * The columns that reach the lake, in the source's order, then computed ones, then Lake's own. Without extents, in
+ * their usual types.
+ */
 export function mappedColumns(
   shape: Shape,
   options: TableOptions,

@@ -85,7 +85,10 @@ function widened(current: Type, wanted: Type): Type {
   return isList(current) && isList(wanted) ? { ...current, element: wanted.element } : wanted;
 }
 
-/** Names that users chose stay, and Iceberg calls a list's element `list.element`. A column that would take one gets a suffix. */
+/**
+ * Names that users chose stay, and Iceberg calls a list's element `list.element`. A column that would take one gets a
+ * suffix.
+ */
 function withDistinctNames(fields: readonly Field[], fromSource: ReadonlySet<Field>): Field[] {
   const chosen = new Set(fields.filter((field) => !fromSource.has(field)).map(({ name }) => name));
   for (const { name, type } of fields) if (isList(type)) chosen.add(`${name}.element`);

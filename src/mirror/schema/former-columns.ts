@@ -59,7 +59,10 @@ export function formerNames({ retained }: Pick<Fields, "retained">): string[] {
   return [...new Set(retained.flatMap(({ name }) => [name, name.replace(/(_v\d+)+$/, "")]))];
 }
 
-/** The fields that `old_columns` or the cast back fills. Every other field that has lost its column keeps its last values. */
+/**
+ * The fields that `old_columns` or the cast back fills. Every other field that has lost its column keeps its last
+ * values.
+ */
 export function formerColumns(table: Fields, { options, past }: PastTerms): FormerColumn[] {
   const { shape, schema, retained } = table;
   const inSource = (fieldId: number): boolean | undefined => {

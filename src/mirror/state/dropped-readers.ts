@@ -16,7 +16,10 @@ function quoted(name: string): string {
   return /^[\w.]+$/.test(name) ? name : JSON.stringify(name);
 }
 
-/** For each column that the source has dropped, and whose readers no `old_columns` looks after: who they are, and what to do. */
+/**
+ * For each column that the source has dropped, and whose readers no `old_columns` looks after: who they are, and what
+ * to do.
+ */
 export async function dropWarnings(
   context: Pick<MirrorContext, "readersOf">,
   record: TableRecord,

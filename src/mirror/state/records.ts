@@ -74,7 +74,9 @@ export interface TableRecord {
   readonly warnings?: readonly string[] | undefined;
 }
 
-/** A state row by which a command asks something of whoever holds the mirror's lease. Without oids, it means all tables. */
+/**
+ * A state row by which a command asks something of whoever holds the mirror's lease. Without oids, it means all tables.
+ */
 export interface MirrorRequest {
   readonly kind: "resync" | "verify";
   readonly oids?: readonly number[] | undefined;

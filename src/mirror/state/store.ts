@@ -41,7 +41,10 @@ const recordOfFormat1 = outlined<Parameters<typeof migrateTableRecord>[0]>(objec
 const readRecord: shape.Shape<TableRecord> = (value, path) =>
   record(shape.isObject(value) && !("state" in value) ? migrateTableRecord(recordOfFormat1(value, path)) : value, path);
 
-/** Every kind of row under a mirror's prefix, but for those of copies. A key that ends in a slash has a row for each suffix. */
+/**
+ * Every kind of row under a mirror's prefix, but for those of copies. A key that ends in a slash has a row for each
+ * suffix.
+ */
 const KINDS = {
   source: new StateKind(
     2,

@@ -64,7 +64,8 @@ export class ChangeStream {
       this.stream?.confirm(position);
       this.unconfirmed = undefined;
     } else if (this.confirmDueInMs <= 0) {
-      // Said over the stream, it would release commits that wait for a real standby. Only an idle slot can be told otherwise.
+      // Said over the stream, it would release commits that wait for a real standby. Only an idle slot can be told
+      // otherwise.
       const startedAtMs = Date.now();
       await this.reopen(() => this.advance(signal));
       this.advanceAtMs = Date.now() + Math.max(SHORTEST_ADVANCE_MS, (Date.now() - startedAtMs) / ADVANCE_SHARE);

@@ -17,14 +17,19 @@ import type { SourceRecord } from "../state/records.js";
 import type { Runtime } from "../state/runtime.js";
 import { judge, type Reconciliation, startReconciliation } from "./reconciliation.js";
 
-/** With the trigger, a reconciliation is only a safeguard. Without it, it is how quiet changes and new tables are found. */
+/**
+ * With the trigger, a reconciliation is only a safeguard. Without it, it is how quiet changes and new tables are found.
+ */
 const WATCHED_INTERVAL_MS = 60_000;
 const UNWATCHED_INTERVAL_MS = 5000;
 /** However busy migrations are, reconciliations that nobody waits for take at most this share of the time. */
 const BUSY_SHARE = 0.05;
 const IDLE_SHARE = 0.003;
 
-/** Decides when the source's whole catalog is looked at, and keeps each reconciliation until the stream has caught up with it. */
+/**
+ * Decides when the source's whole catalog is looked at, and keeps each reconciliation until the stream has caught up
+ * with it.
+ */
 export class Reconciler {
   /** Taken, and to be judged by the first commit at or past the marker. */
   pending: { readonly reconciliation: Reconciliation; readonly marker: Lsn } | undefined;
@@ -63,7 +68,10 @@ export class Reconciler {
     this.wanted = true;
   }
 
-  /** Whether the stream has brought all that happened to the mirror's tables up to the probe. If not, it wants a reconciliation. */
+  /**
+   * Whether the stream has brought all that happened to the mirror's tables up to the probe. If not, it wants a
+   * reconciliation.
+   */
   trusts(probe: Probe): boolean {
     const isSame = probe.captureStamp === this.captureStamp;
     if (!isSame) this.want();

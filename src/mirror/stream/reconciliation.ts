@@ -36,7 +36,10 @@ export interface Reconciliation extends Choice {
   readonly requests: readonly { readonly key: RequestKey; readonly value: MirrorRequest }[];
 }
 
-/** Takes back what Lake did to tables that it no longer mirrors. One that is locked now is left for the next reconciliation. */
+/**
+ * Takes back what Lake did to tables that it no longer mirrors. One that is locked now is left for the next
+ * reconciliation.
+ */
 async function tidySource({ slot, records, signal, log }: Runtime, db: Connection, { tables }: Choice): Promise<void> {
   try {
     for (const oid of await publishedTables(db, slot)) {
@@ -92,7 +95,8 @@ function reconcile(
   );
   commit.apply(record, { kind: "reconciled" });
   if (record.state.kind !== "streaming" || reconciliation.refreshing.has(shape.oid)) return;
-  // The commit that judges a reconciliation may bring the announcement of what the reconciliation saw, which is yet to be applied.
+  // The commit that judges a reconciliation may bring the announcement of what the reconciliation saw, which is yet to
+  // be applied.
   const announced = commit.entries.get(shape.oid)?.findLast((entry) => entry.kind === "shape");
   if (announced && isUnaltered(announced.shape, shape, slot)) return;
   if (isUnaltered(known.shape, shape, slot)) commit.set({ ...record, shape });
@@ -111,7 +115,10 @@ function arrive(
   commit.set({ oid: shape.oid, name, rule, options, uuid, location, state, shape, tallies: [] });
 }
 
-/** Brings the mirror's list of tables in line with the reconciliation. `isOutdated` tells of tables that have changed since. */
+/**
+ * Brings the mirror's list of tables in line with the reconciliation. `isOutdated` tells of tables that have changed
+ * since.
+ */
 export function judge(
   runtime: MirrorTerms,
   commit: PendingCommit,

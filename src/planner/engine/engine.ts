@@ -38,7 +38,10 @@ export interface OutputColumn {
 const QUERIES = [StatementType.SELECT, StatementType.EXPLAIN];
 const INTERRUPT_INTERVAL_MS = 50;
 
-/** When a query fails after its first rows, the driver ends the stream as if it were whole, and keeps the reason to itself. */
+/**
+ * When a query fails after its first rows, the driver ends the stream as if it were whole, and keeps the reason to
+ * itself.
+ */
 export class BrokenStream extends LakeError {
   constructor() {
     super("failed", "The query failed after its first rows, and did not say why.", { fix: "Run it again." });

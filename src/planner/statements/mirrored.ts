@@ -18,7 +18,10 @@ export function refuseOnMirror(table: Table, place: Place): void {
   );
 }
 
-/** On a mirrored table, only the lake's own columns can be set, and only where a key carries their values through the source's updates. */
+/**
+ * On a mirrored table, only the lake's own columns can be set, and only where a key carries their values through the
+ * source's updates.
+ */
 export function checkMayAssign(table: Table, column: Field, place: Place): void {
   guardHistory(table.name, table.stored.metadata.properties, "sql");
   const { mirror } = table.stored.model;

@@ -59,7 +59,10 @@ export function project(stored: StoredTable, projection: Projection): Table | un
   );
 }
 
-/** A branch or tag that the table has. Main has its latest schema here, even while the plain name is held at an older one. */
+/**
+ * A branch or tag that the table has. Main has its latest schema here, even while the plain name is held at an older
+ * one.
+ */
 export function onRef(stored: StoredTable, ref: string): Table {
   if (ref !== MAIN_BRANCH) return project(stored, { kind: "ref", ref })!;
   return { name: stored.name, projection: { kind: "table" }, metadata: stored.metadata, stored };

@@ -162,7 +162,10 @@ export class TextFile implements FeedFile {
     });
   }
 
-  /** Takes the results in the file's order, so that lines add up and the first flaw is the one named. False at a surprise. */
+  /**
+   * Takes the results in the file's order, so that lines add up and the first flaw is the one named. False at a
+   * surprise.
+   */
   private async eachBlock(
     isWhole: boolean,
     skippedBytes: number,
