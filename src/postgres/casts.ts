@@ -47,9 +47,10 @@ export function castBack(attnum: number, from: SourceType, to: SourceType): Expr
 /** Has Postgres cast values of a lake type, given and returned as its text. One that it refuses becomes null. */
 export function castValues(
   db: Connection,
+  table: number,
   texts: readonly (string | null)[],
   from: Type,
   to: SourceType,
 ): Promise<(string | null)[]> {
-  return evaluateTexts(db, castOf(1, sourceTypeOf(from)?.sql ?? "text", to.sql), [texts], texts.length);
+  return evaluateTexts(db, table, castOf(1, sourceTypeOf(from)?.sql ?? "text", to.sql), [texts], texts.length);
 }

@@ -3,6 +3,7 @@ import { cellAt, cellsOf } from "./cells.js";
 import type { Connection } from "./connection.js";
 import { sqlState } from "./errors.js";
 import type { Expression, ExpressionColumn } from "./expressions.js";
+import { lesserOwner, namesUserObjects, withOwnerFunction } from "./owner-rights.js";
 import { NULL_CELL } from "./pgoutput.js";
 import { quoteText, sqlFile } from "./sql-file.js";
 import { type Cells, isFailureCell } from "./values/column-decoder.js";
@@ -58,7 +59,7 @@ function fromArray(array: Buffer, rowCount: number): Cells {
 
 /** The given rows as a query with a text column `v<attnum>` for each column, and its parameters. */
 function givenRows(columns: readonly ExpressionColumn[], given: Given, rowCount: number): [string, Buffer[]] {
-  const list = columns.map(({ attnum }, at) => `pg_catalog.unnest($${at + 1}::text[]) AS v${attnum}`);
+  const list = columns.map(({ attnum }, at) => `pg_catalog.unnest($${at + 1}::pg_catalog.text[]) AS v${attnum}`);
   const arrays = columns.map(({ attnum }) => toArray(given.get(attnum)!));
   return [`SELECT ${list.join(", ") || `pg_catalog.generate_series(1, ${rowCount})`}`, arrays];
 }
@@ -83,9 +84,17 @@ function textOf(name: string): string {
   return `CASE WHEN pg_catalog.num_nulls(${name}) = 0 THEN pg_catalog.concat(${name}) END`;
 }
 
-/** Functions find what they call by the search path, as in the application's own sessions. */
-async function readOnly<T>(db: Connection, action: () => Promise<T>): Promise<T> {
-  await db.query("BEGIN READ ONLY; SET LOCAL search_path TO DEFAULT");
+/**
+ * Users' functions find what they call by the search path, as in the application's own sessions. Other expressions keep
+ * the pinned one, so that no user's function can stand in for a built-in one.
+ */
+async function readOnly<T>(
+  db: Connection,
+  expressions: readonly Expression[],
+  action: () => Promise<T>,
+  start: "BEGIN" | "SET TRANSACTION" = "BEGIN",
+): Promise<T> {
+  await db.query(`${start} READ ONLY; ${expressions.some(namesUserObjects) ? "SET LOCAL search_path TO DEFAULT" : ""}`);
   try {
     return await action();
   } finally {
@@ -103,7 +112,7 @@ async function evaluateAll(
   const [rows, arrays] = givenRows(columns, given, rowCount);
   const list = expressions.map((_, at) => `pg_catalog.array_send(pg_catalog.array_agg(${textOf(`r${at}`)})) AS r${at}`);
   const query = `SELECT ${list.join(", ")} FROM ${resultsOf(expressions, columns, "given", `FROM (${rows}) given`)}`;
-  const [result = {}] = await readOnly(db, () => db.query<Record<string, Buffer>>(query, arrays));
+  const [result = {}] = await readOnly(db, expressions, () => db.query<Record<string, Buffer>>(query, arrays));
   return Object.values(result).map((array) => ({ cells: fromArray(array, rowCount), failures: new Map() }));
 }
 
@@ -112,29 +121,42 @@ async function evaluateEach(
   expression: Expression,
   given: Given,
   rowCount: number,
+  owner: string | undefined,
 ): Promise<Evaluated> {
   const [rows, arrays] = givenRows(expression.columns, given, rowCount);
   const query = `SELECT ${textOf("r0")} FROM ${resultsOf([expression], expression.columns, "lake_row")}`;
   type Results = { texts: Buffer; states: (string | null)[] };
-  const [{ texts, states }] = (await readOnly(db, async () => {
+  const block = `DO ${quoteText(sqlFile("evaluate-each").replace(":expression", () => query))}`;
+  const run = async (): Promise<Results[]> => {
     await db.query(`DECLARE lake_given NO SCROLL CURSOR FOR ${rows}`, arrays);
-    const block = sqlFile("evaluate-each").replace(":expression", () => query);
-    return db.query<Results>(`DO ${quoteText(block)}; FETCH lake_results`);
-  })) as [Results];
+    return owner
+      ? db.query("SELECT * FROM pg_temp.lake_as_owner($1)", [block])
+      : db.query(`${block}; FETCH lake_results`);
+  };
+  const [{ texts, states }] = (await (owner
+    ? withOwnerFunction(db, owner, () => readOnly(db, [expression], run, "SET TRANSACTION"))
+    : readOnly(db, [expression], run))) as [Results];
   const failures = new Map(states.flatMap((state, row) => (state === null ? [] : [[row, state] as const])));
   return { cells: fromArray(texts, rowCount), failures };
 }
 
-/** Has Postgres evaluate expressions over rows, read-only, in a few round trips however many rows they fail on. */
+/**
+ * Has Postgres evaluate expressions over a table's rows, read-only, in a few round trips however many rows they fail on.
+ * What users wrote runs with no more rights than the table's owner has.
+ */
 export async function evaluate(
   db: Connection,
+  table: number,
   expressions: readonly Expression[],
   given: Given,
   rowCount: number,
 ): Promise<Evaluated[]> {
   if (rowCount === 0) return expressions.map(() => ({ cells: cellsOf([], 1), failures: new Map() }));
+  const owners = await Promise.all(
+    expressions.map((each) => (namesUserObjects(each) ? lesserOwner(db, each.partition ?? table) : undefined)),
+  );
   try {
-    return await evaluateAll(db, expressions, given, rowCount);
+    if (!owners.some(Boolean)) return await evaluateAll(db, expressions, given, rowCount);
   } catch (error) {
     if (!isEvaluationFailure(error)) throw error;
     if (sqlState(error) === NO_SUCH_CAST && expressions.length === 1) {
@@ -148,8 +170,8 @@ export async function evaluate(
   }
   const results: Evaluated[] = [];
   for (const each of expressions) {
-    if (expressions.length > 1) results.push(...(await evaluate(db, [each], given, rowCount)));
-    else results.push(await evaluateEach(db, each, given, rowCount));
+    if (expressions.length > 1) results.push(...(await evaluate(db, table, [each], given, rowCount)));
+    else results.push(await evaluateEach(db, each, given, rowCount, owners[0]));
   }
   return results;
 }
@@ -157,6 +179,7 @@ export async function evaluate(
 /** For a few rows, or rare work: `texts` has the rows of each of the expression's columns. A failure gives null. */
 export async function evaluateTexts(
   db: Connection,
+  table: number,
   expression: Expression,
   texts: readonly (readonly (string | null)[])[],
   rowCount: number,
@@ -167,7 +190,7 @@ export async function evaluateTexts(
       1,
     );
   const given = new Map(expression.columns.map(({ attnum }, at) => [attnum, asCells(texts[at])]));
-  const [{ cells }] = (await evaluate(db, [expression], given, rowCount)) as [Evaluated];
+  const [{ cells }] = (await evaluate(db, table, [expression], given, rowCount)) as [Evaluated];
   return Array.from({ length: rowCount }, (_, row) => {
     const value = cellAt(cells, row, 0);
     return typeof value === "number" ? null : value.toString();

@@ -1,7 +1,7 @@
 import { LakeError } from "../base/index.js";
 import type { Connection } from "./connection.js";
 import { sqlState } from "./errors.js";
-import type { Shape, SourceColumn, SourceType } from "./shape.js";
+import { generationIn, type Leaf, type Shape, type SourceColumn, type SourceType } from "./shape.js";
 import { quoteName } from "./sql-file.js";
 import { describeQuery } from "./user-query.js";
 
@@ -25,6 +25,8 @@ export interface Expression {
   /** With every function and operator qualified, over columns named `c<attnum>`. */
   readonly expression: string;
   readonly columns: readonly ExpressionColumn[];
+  /** The oid of the partition whose own expression it is. */
+  readonly partition?: number;
 }
 
 export interface TypedExpression extends Expression {
@@ -95,17 +97,23 @@ export function overNames(text: string, columns: readonly ExpressionColumn[]): E
 }
 
 /** Undefined if a migration has changed the column or its inputs since the shape was taken. */
-export function generationOf(db: Connection, shape: Shape, column: SourceColumn): Promise<Expression | undefined> {
-  const table = quoteName(shape.schema, shape.name);
+export function generationOf(
+  db: Connection,
+  shape: Shape,
+  column: SourceColumn,
+  partition?: Leaf,
+): Promise<Expression | undefined> {
+  const { oid, schema, name } = partition ?? shape;
+  const [table, generation] = [quoteName(schema, name), generationIn(partition, column)];
   return db.transaction("READ WRITE", async () => {
     await db.query(`LOCK ONLY ${table} IN ACCESS SHARE MODE`);
     const text = await db.value<string | undefined>(
-      `SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef
-       WHERE adrelid = $1 AND adnum = $2 AND starts_with(encode(sha256(convert_to(adbin, 'UTF8')), 'hex'), $3)`,
-      [shape.oid, column.attnum, column.generated?.stamp],
+      `SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+       WHERE adrelid = $1 AND attname = $2 AND starts_with($3, left(encode(sha256(convert_to(adbin, 'UTF8')), 'hex'), 16))`,
+      [oid, column.name, generation?.stamp],
     );
     const columns = await columnsOf(db, table, column.name, new Map(shape.columns.map((each) => [each.name, each])));
-    const isSame = String(columns.map(({ attnum }) => attnum)) === String(column.generated?.from);
+    const isSame = String(columns.map(({ attnum }) => attnum).sort((a, b) => a - b)) === String(generation?.from);
     return text !== undefined && isSame ? overNames(text, columns) : undefined;
   });
 }

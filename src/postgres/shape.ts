@@ -12,6 +12,13 @@ export interface SourceType {
   readonly extension?: "vector" | "geometry" | undefined;
 }
 
+export interface Generation {
+  /** The attnums that the column is computed from. */
+  readonly from: readonly number[];
+  /** Changes with the expression. */
+  readonly stamp: string;
+}
+
 export interface SourceColumn {
   readonly attnum: number;
   readonly name: string;
@@ -19,8 +26,7 @@ export interface SourceColumn {
   readonly notNull: boolean;
   /** False for a generated column that this Postgres does not stream. */
   readonly streamed: boolean;
-  /** For a generated column: the attnums that it is computed from, and a stamp that changes with its expression. */
-  readonly generated?: { readonly from: readonly number[]; readonly stamp: string };
+  readonly generated?: Generation;
   readonly default?: string;
   readonly comment?: string;
 }
@@ -41,6 +47,8 @@ export interface Leaf extends SourceName {
   readonly key?: readonly number[];
   /** What rows older than a column show for it, by attnum, as the text of an array of one element. */
   readonly missing?: Readonly<Record<number, string>>;
+  /** By attnum, the columns for which this partition has an expression of its own. */
+  readonly generated?: Readonly<Record<number, Generation>>;
   /** Changes with each rewrite, TRUNCATE and VACUUM FULL. */
   readonly filenode: number;
   /** Changes whenever a column is altered, even to what it was. */
@@ -81,5 +89,15 @@ export function withGenerations(shape: Shape, known: Shape): Shape {
     const generated = isUntold && known.columns.find(({ attnum }) => attnum === column.attnum)?.generated;
     return generated ? { ...column, generated } : column;
   });
-  return { ...shape, columns };
+  if (columns.every((column, at) => column === shape.columns[at])) return shape;
+  const leaves = shape.leaves.map((leaf) => {
+    const generated = known.leaves.find(({ oid }) => oid === leaf.oid)?.generated;
+    return generated ? { ...leaf, generated } : leaf;
+  });
+  return { ...shape, columns, leaves };
+}
+
+/** How a leaf's rows come by a generated column. Without a leaf, how the table's own definition has it. */
+export function generationIn(leaf: Leaf | undefined, { attnum, generated }: SourceColumn): Generation | undefined {
+  return leaf?.generated?.[attnum] ?? generated;
 }

@@ -126,6 +126,55 @@ test("generated columns arrive, serve other expressions, and hide with the colum
   expect(mirror.logged.join("\n")).toContain("public.t.area is generated from phone, so it is left out too");
 });
 
+test("a partition's own expression computes its rows, and hides them with its columns", async () => {
+  const kind = server.major >= 18 ? "VIRTUAL" : "STORED";
+  // Before 16, a partition must have its table's expression.
+  const partition = (name: string, bounds: string, own: string) =>
+    `CREATE TABLE ${name} (g int GENERATED ALWAYS AS (${server.major >= 16 ? own : "a - b"}) ${kind}, pin int, b int, a int, id int NOT NULL);
+     ALTER TABLE t ATTACH PARTITION ${name} FOR VALUES ${bounds}`;
+  const mirror = await mirrorOf(
+    server,
+    `CREATE TABLE t (id int PRIMARY KEY, a int, b int, pin int, g int GENERATED ALWAYS AS (a - b) ${kind}) PARTITION BY LIST (id);
+     CREATE TABLE plain PARTITION OF t FOR VALUES IN (1); ${partition("swapped", "IN (2)", "b - a")}`,
+    { mirror: { tables: [{ from: "t", exclude: ["pin"] }] } },
+  );
+  await mirror.sync();
+  await migrate(
+    mirror,
+    "CREATE TABLE later PARTITION OF t FOR VALUES IN (3); INSERT INTO t SELECT generate_series(1, 3), 7, 2",
+  );
+  await mirror.expectRows("t", "SELECT id, a, b, g FROM t");
+  expect(copies(mirror)).toBe(1);
+  await migrate(mirror, `${partition("attached", "IN (4)", "a * 100")}; INSERT INTO t VALUES (4, 1, 1)`);
+  await migrate(mirror, "UPDATE t SET a = a + 1");
+  await mirror.expectRows("t", "SELECT id, a, b, g FROM t");
+  await migrate(mirror, `${partition("telling", "IN (5)", "pin")}; INSERT INTO t VALUES (5, 1, 1, 1234)`);
+  await mirror.expectRows("t", `SELECT id, a, b, ${server.major >= 16 ? "NULL::int AS" : ""} g FROM t`);
+});
+
+test("an owner's functions, casts and domain checks never run with a superuser's rights", async () => {
+  const mirror = await mirrorOf(
+    server,
+    `CREATE FUNCTION rights(n int) RETURNS text IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
+       BEGIN PERFORM set_config('role', 'none', true); EXCEPTION WHEN insufficient_privilege THEN END;
+       RETURN n || ' ' || current_user;
+     END $$;
+     CREATE DOMAIN checked AS text CHECK (rights(0) = '0 owner');
+     CREATE TYPE mood AS ENUM ('fine');
+     CREATE FUNCTION score(mood) RETURNS int LANGUAGE sql RETURN (rights(0) = '0 owner')::int;
+     CREATE CAST (mood AS int) WITH FUNCTION score;
+     CREATE FUNCTION public.array_length(int[], int) RETURNS int IMMUTABLE LANGUAGE sql RETURN -1;
+     CREATE TABLE t (id int PRIMARY KEY, zip int, mood int, who text GENERATED ALWAYS AS (rights(id)) STORED,
+       one int GENERATED ALWAYS AS (pg_catalog.array_length(ARRAY[id], 1)) STORED)`,
+  );
+  await mirror.db.ownerSql("INSERT INTO t VALUES (1, 11, 1)");
+  await mirror.sync();
+  await migrate(mirror, "ALTER TABLE t ALTER zip TYPE checked, ALTER mood TYPE mood USING 'fine'");
+  await migrate(mirror, "INSERT INTO t VALUES (2, '22', 'fine')");
+  await mirror.expectRows("t_v1", "SELECT id, zip::int, 1 AS mood, id || ' owner' AS who, 1 AS one FROM t");
+  expect(await rejects(mirror)).toEqual([]);
+});
+
 test("each version keeps its type, through changes in a row, updates, copies and departed partitions", async () => {
   const mirror = await mirrorOf(
     server,

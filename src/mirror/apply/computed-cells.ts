@@ -42,6 +42,7 @@ function settled({ expression, quotes }: Computation, given: Given, { cells, fai
 /** Adds the computations' columns to the given ones. Those that need no other's result are evaluated together. */
 export async function computeCells(
   db: Connection,
+  table: number,
   computations: readonly Computation[],
   given: Given,
   rowCount: number,
@@ -51,7 +52,7 @@ export async function computeCells(
     const isWaiting = ({ attnum }: { attnum: number }): boolean => waiting.some((each) => each.attnum === attnum);
     const ready = waiting.filter(({ expression }) => !expression.columns.some(isWaiting));
     const expressions = ready.map(({ expression }) => expression);
-    const results = await evaluate(db, expressions, known, rowCount);
+    const results = await evaluate(db, table, expressions, known, rowCount);
     for (const [at, each] of ready.entries()) known.set(each.attnum, settled(each, known, results[at]!));
     waiting = waiting.filter((each) => !ready.includes(each));
   }

@@ -156,7 +156,7 @@ export async function withComputed(
   const withOld = binding.hasOldRows && (!binding.key?.length || options.where !== undefined);
   const versions = versionsOf(rows, binding, inputs, withOld);
   const given = await withUnsentInputs(db, rows, computations, versions, terms);
-  const all = await computeCells(db, computations, given, versions.count);
+  const all = await computeCells(db, terms.shape.oid, computations, given, versions.count);
   const results = wanted.flatMap((attnum) => all.get(attnum) ?? []);
   const frames = extended(rows, versions, results, withOld);
   return { ...rows, frames, computed: [...(rows.computed ?? []), ...wanted] };

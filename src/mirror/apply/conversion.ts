@@ -11,6 +11,7 @@ import {
   holds,
   NULL_CELL,
   printedValues,
+  type Shape,
   type SourceName,
   type SourceType,
 } from "../../postgres/index.js";
@@ -46,6 +47,8 @@ export interface ConversionTerms {
   readonly maskKey: string | undefined;
 }
 
+type Converting = ConversionTerms & { readonly shape: Shape };
+
 function exactly(column: Column): DecodedColumn {
   return { column, rounded: 0, clamped: 0, rejects: [] };
 }
@@ -53,23 +56,25 @@ function exactly(column: Column): DecodedColumn {
 async function castTexts(
   texts: (string | null)[],
   { from, fromType, to, isCast }: Conversion,
-  ask: AskSource,
+  { ask, shape }: Converting,
 ): Promise<(string | null)[]> {
   // A double is what `types:` made of a number, and is printed otherwise.
   if (fromType?.sql === to.source.type.sql && (to.type === "string" || from.type !== "double")) return texts;
-  return isCast ? ask((db) => castValues(db, texts, from.type, to.source.type)) : texts.map(() => null);
+  return isCast ? ask((db) => castValues(db, shape.oid, texts, from.type, to.source.type)) : texts.map(() => null);
 }
 
 /** A value that the new type has no form for is a reject, so that it stays on record. */
-async function convert(old: Column, conversion: Conversion, { ask, maskKey }: ConversionTerms): Promise<DecodedColumn> {
+async function convert(old: Column, conversion: Conversion, terms: Converting): Promise<DecodedColumn> {
   const { from, fromType, fromMask, to } = conversion;
   if (fromMask === to.maskId && holds(to.field.type, from.type)) return exactly(widen(old, to.field.type));
   if (fromMask) return exactly(nullColumn(to.field.type, old.length));
   const stored = printedValues(old, fromType);
-  const texts = await castTexts(stored, conversion, ask);
+  const texts = await castTexts(stored, conversion, terms);
   const { mask } = to;
   if (mask) {
-    const hidden = texts.map((text) => (text === null ? null : masked(mask, maskKey, Buffer.from(text)).toString()));
+    const hidden = texts.map((text) =>
+      text === null ? null : masked(mask, terms.maskKey, Buffer.from(text)).toString(),
+    );
     return exactly(columnOf("string", hidden));
   }
   const cells = texts.map((text) => [text === null ? NULL_CELL : Buffer.from(text)] as const);
@@ -85,7 +90,7 @@ async function convert(old: Column, conversion: Conversion, { ask, maskKey }: Co
 export async function convertRows(
   rows: Batch,
   conversions: readonly Conversion[],
-  terms: ConversionTerms,
+  terms: Converting,
 ): Promise<DecodedColumn[]> {
   const old = rows.columns.slice(rows.columns.length - conversions.length);
   const converted: DecodedColumn[] = [];

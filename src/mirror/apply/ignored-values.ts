@@ -12,7 +12,7 @@ export function ignores(
 ): boolean {
   const attnum = bindExactly(relation, shape)?.attnums[place];
   if (attnum === undefined) return false;
-  const inputs = computationsOf(shape, options).flatMap(({ expression }) => expression.columns);
+  const inputs = computationsOf(shape, options, relation.oid).flatMap(({ expression }) => expression.columns);
   const read = [
     ...mappedColumns(shape, options).map(({ source }) => source),
     ...inputs,

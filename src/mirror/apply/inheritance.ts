@@ -48,7 +48,7 @@ export async function inherit(draft: Draft, predecessor: Predecessor, terms: Swa
         const isWanted = (row: number): boolean => all.columns[0]!.values[row] === 1;
         const rows = flag ? takeBatch(all, Int32Array.from(Array(all.length).keys()).filter(isWanted)) : all;
         if (rows.length === 0) continue;
-        const converted = await convertRows(rows, conversions, terms);
+        const converted = await convertRows(rows, conversions, { ...terms, shape });
         await log.record(
           conversions.map(({ to }) => to),
           converted,

@@ -145,6 +145,7 @@ async function filesNear(
 
 async function dropInRange(
   db: Connection,
+  table: number,
   edit: TableEdit,
   range: PartitionRange,
   columns: readonly MirroredColumn[],
@@ -160,7 +161,7 @@ async function dropInRange(
     for await (const rows of edit.scan(live, fields)) {
       const texts = key.map(({ source }, at) => printedValues(rows.columns[at]!, source.type));
       const flags = rows.columns[key.length]?.values;
-      const answers = await evaluateTexts(db, range.filter, texts, rows.length);
+      const answers = await evaluateTexts(db, table, range.filter, texts, rows.length);
       const inRange = [...answers.keys()].filter((row) => answers[row] === "t");
       edit.deleteAt(
         live.file.path,
@@ -183,7 +184,7 @@ export async function dropInRanges(
     if (kept.length === 0) return;
     await ask(async (db) => {
       const range = await partitionRange(db, shape.oid, oid);
-      if (range) await dropInRange(db, edit, range, columns, kept);
+      if (range) await dropInRange(db, shape.oid, edit, range, columns, kept);
     });
   }
 }

@@ -108,7 +108,7 @@ export class Screen {
     if (rows.screened || !withholds(options)) return rows;
     const binding = withComputedValues(sent, rows.computed);
     const changes = changesIn(rows, binding);
-    const unjudged = options.where ? await this.filter(changes, rows, binding, inShape(options.where, shape), ask) : [];
+    const unjudged = options.where ? await this.filter(changes, rows, binding, options.where, shape, ask) : [];
     const columns = mappedColumns(shape, options);
     const treatments = binding.attnums.map((attnum) => columns.find(({ source }) => source.attnum === attnum));
     const treat = (value: StreamValue, place: number): StreamValue => {
@@ -165,7 +165,7 @@ export class Screen {
     const wanted = [...new Set([...computedAttnums(shape, options), ...also])].filter(isMissing);
     if (wanted.length === 0) return rows;
     // Rows that have been screened no longer have what the options' expressions may need.
-    const known = [...(rows.screened ? [] : computationsOf(shape, options)), ...more];
+    const known = [...(rows.screened ? [] : computationsOf(shape, options, rows.relation.oid)), ...more];
     const terms = { shape, binding, options, maskKey, mayLackRows: partial || options.where !== undefined };
     return asker(this.source, shape, this.signal)((db) => withComputed(db, rows, wanted, known, terms));
   }
@@ -178,9 +178,11 @@ export class Screen {
     changes: readonly Change[],
     { relation }: Rows,
     { attnums }: RowBinding,
-    filter: Expression,
+    where: Expression,
+    shape: Shape,
     ask: AskSource,
   ): Promise<string[]> {
+    const filter = inShape(where, shape);
     const places = filter.columns.map(({ attnum }) => attnums.indexOf(attnum));
     const sides = relation.fullIdentity ? (["old", "new"] as const) : (["new"] as const);
     const versions = changes.flatMap((change) =>
@@ -194,7 +196,9 @@ export class Screen {
       change.old ??= change.new?.map((value, place) => (relation.columns[place]?.inKey ? value : NULL_CELL));
     const valuesAt = (place: number): StreamValue[][] => versions.map(({ change, side }) => [change[side]![place]!]);
     const given = new Map(places.map((place) => [attnums[place]!, cellsOf(valuesAt(place), 1)]));
-    const [{ cells, failures }] = (await ask((db) => evaluate(db, [filter], given, versions.length))) as [Evaluated];
+    const [{ cells, failures }] = (await ask((db) => evaluate(db, shape.oid, [filter], given, versions.length))) as [
+      Evaluated,
+    ];
     if ([...failures.values()].some((state) => state.startsWith(UNSUITABLE)))
       throw new Obstacle({ leaves: "all", reason: "its where: no longer suits its columns" });
     for (const [index, { change, side }] of versions.entries()) {

@@ -1,4 +1,11 @@
-import { type Expression, inShape, lostColumn, type Shape, type SourceType } from "../../postgres/index.js";
+import {
+  type Expression,
+  generationIn,
+  inShape,
+  lostColumn,
+  type Shape,
+  type SourceType,
+} from "../../postgres/index.js";
 import { mappedColumns } from "./layout.js";
 import type { TableOptions } from "./options.js";
 
@@ -17,11 +24,14 @@ function computation(attnum: number, given: Expression, type: SourceType, shape:
   return { attnum, expression: { ...rest, expression: `(${expression})::${type.sql}` } };
 }
 
-/** All that the options know for this shape: of generated columns, `compute` and `old_columns`. */
-export function computationsOf(shape: Shape, options: TableOptions): Computation[] {
-  const generated = shape.columns.flatMap(({ attnum, type, streamed, generated }) => {
-    const known = options.generated?.find((each) => each.attnum === attnum && each.stamp === generated?.stamp);
-    return known && !streamed ? [computation(attnum, known, type, shape)] : [];
+/** All that the options know for this shape and the leaf with this oid: of generated columns, `compute` and `old_columns`. */
+export function computationsOf(shape: Shape, options: TableOptions, oid: number | undefined): Computation[] {
+  const leaf = shape.leaves.find((each) => each.generated && each.oid === oid);
+  const generated = shape.columns.flatMap((column) => {
+    const [{ attnum, type, streamed }, stamp] = [column, generationIn(leaf, column)?.stamp];
+    const known = options.generated?.find((each) => each.attnum === attnum && each.stamp === stamp);
+    if (!known || streamed) return [];
+    return [computation(attnum, leaf?.generated?.[attnum] ? { ...known, partition: leaf.oid } : known, type, shape)];
   });
   const named = [...(options.compute ?? []), ...(options.oldColumns ?? [])];
   return [...generated, ...named.map((each) => computation(each.attnum, each, each.type, shape))];
@@ -55,11 +65,15 @@ export function computedAttnums(shape: Shape, options: TableOptions): number[] {
  * a large value and another one needs the first, which an update of the second leaves out.
  */
 export function wantsWholeRows(shape: Shape, options: TableOptions): boolean {
-  const known = computationsOf(shape, options);
-  const mixes = (attnum: number): boolean => {
+  const mixes = (attnum: number, known: readonly Computation[]): boolean => {
     const { computations, inputs } = neededFor([attnum], known);
     return inputs.length > 1 && computations.some(({ expression }) => expression.columns.some((c) => c.mayBeLarge));
   };
   const old = options.oldColumns?.map(({ attnum }) => attnum) ?? [];
-  return options.where !== undefined || (known.length > 0 && [...computedAttnums(shape, options), ...old].some(mixes));
+  const mixesIn = (oid: number | undefined): boolean => {
+    const known = computationsOf(shape, options, oid);
+    return known.length > 0 && [...computedAttnums(shape, options), ...old].some((attnum) => mixes(attnum, known));
+  };
+  const partitions = shape.leaves.filter(({ generated }) => generated).map(({ oid }) => oid);
+  return options.where !== undefined || [undefined, ...partitions].some(mixesIn);
 }

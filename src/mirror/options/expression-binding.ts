@@ -4,6 +4,7 @@ import {
   type Connection,
   compileExpression,
   type Expression,
+  generationIn,
   generationOf,
   type Shape,
   type SourceColumn,
@@ -111,13 +112,17 @@ async function namedExpressions(options: TableOptions, terms: ExpressionTerms): 
 /** Earlier ones stay, for the changes that were written under them and are yet to be applied. */
 async function generations({ db, shape, earlier }: ExpressionTerms): Promise<Partial<TableOptions>> {
   const generated = [...(earlier?.generated ?? [])];
-  for (const column of shape.columns.filter(({ streamed }) => !streamed)) {
-    const [{ attnum }, stamp] = [column, column.generated?.stamp];
+  const partitions = [undefined, ...shape.leaves.filter((leaf) => leaf.generated)];
+  const unsent = shape.columns.filter(({ streamed }) => !streamed);
+  for (const [column, partition] of unsent.flatMap((column) => partitions.map((each) => [column, each] as const))) {
+    const [{ attnum }, stamp] = [column, generationIn(partition, column)?.stamp];
     if (!stamp || generated.some((each) => each.attnum === attnum && each.stamp === stamp)) continue;
     // The look that follows the migration reads it.
-    const expression = await generationOf(db, shape, column).catch((error: unknown) => {
-      if (!isLakeError(asMigrationConflict(error, shape), "conflict")) throw error;
-    });
+    const expression = await generationOf(db, shape, column, partition?.generated?.[attnum] && partition).catch(
+      (error: unknown) => {
+        if (!isLakeError(asMigrationConflict(error, shape), "conflict")) throw error;
+      },
+    );
     if (expression) generated.push({ ...expression, attnum, stamp });
   }
   return generated.length > 0 ? { generated } : {};

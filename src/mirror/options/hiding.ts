@@ -31,12 +31,13 @@ function boundColumns(column: string, known: readonly Bound[], shape: Shape, see
   return [...bound.values()];
 }
 
-function withTwins(bound: readonly Bound[], candidates: readonly SourceColumn[]): Bound[] {
+function withTwins(bound: readonly Bound[], candidates: readonly SourceColumn[], { leaves }: Shape): Bound[] {
   const all = [...bound];
   for (const { attnum, name, type, generated } of candidates) {
     const kind = kindOf(type);
+    const inputs = generated && [generated, ...leaves.map((leaf) => leaf.generated?.[attnum])];
     const isOriginal = (hidden: Bound): boolean =>
-      generated?.from.includes(hidden.attnum) ||
+      inputs?.some((each) => each?.from.includes(hidden.attnum)) ||
       (attnum > (hidden.after ?? attnum) &&
         hidden.kind === kind &&
         [hidden.column, hidden.name ?? hidden.column].some((part) => containsName(name, part)));
@@ -75,7 +76,7 @@ export function coverColumns(
         const kept = (bound.get(choice.column) ?? []).filter(
           (each) => !each.twinOf || !isSpokenFor(each.attnum, each.name),
         );
-        return [choice, ...withTwins(kept, candidates).map((each) => ({ ...choice, ...each }))];
+        return [choice, ...withTwins(kept, candidates, shape).map((each) => ({ ...choice, ...each }))];
       });
   const outline = { name: shape.name, columns: shape.columns.map(({ name }) => name) };
   return {

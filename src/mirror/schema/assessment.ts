@@ -1,5 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
-import { holds, keepsValues, type Leaf, lostColumn, type Shape, sourceName } from "../../postgres/index.js";
+import {
+  holds,
+  keepsValues,
+  type Leaf,
+  lostColumn,
+  type Shape,
+  type SourceColumn,
+  sourceName,
+} from "../../postgres/index.js";
 import type { ColumnExtent } from "../model/extents.js";
 import type { Need } from "../model/table-state.js";
 import { hiddenKeyColumn } from "../options/hiding.js";
@@ -55,6 +63,15 @@ export function wasRespelled(before: Shape, after: Shape): boolean {
   );
 }
 
+function hasNewExpression(before: Shape, after: Shape, old: SourceColumn, column: SourceColumn): boolean {
+  if (!column.generated || column.streamed) return false;
+  const stamps = new Map(before.leaves.map(({ oid, generated }) => [oid, generated?.[column.attnum]?.stamp]));
+  return (
+    column.generated.stamp !== old.generated?.stamp ||
+    after.leaves.some(({ oid, generated }) => stamps.has(oid) && stamps.get(oid) !== generated?.[column.attnum]?.stamp)
+  );
+}
+
 function changedColumn(before: Shape, after: Shape, { options, extents }: AssessmentTerms): string | undefined {
   const known = new Map(mappedColumns(before, options, extents).map((column) => [column.source.attnum, column]));
   const columns = mappedColumns(after, options, extents);
@@ -63,7 +80,7 @@ function changedColumn(before: Shape, after: Shape, { options, extents }: Assess
     if (!old) {
       if (source.attnum <= before.lastAttnum) return `the column ${source.name} was not mirrored until now`;
       if (!source.streamed) return `the new column ${source.name} is generated`;
-    } else if (source.generated && !source.streamed && source.generated.stamp !== old.source.generated?.stamp) {
+    } else if (hasNewExpression(before, after, old.source, source)) {
       return `the column ${source.name} has a new expression`;
     } else if (!keepsValues(old.source.type, source.type, type === "string")) {
       return `the column ${source.name} changed from ${old.source.type.sql} to ${source.type.sql}`;

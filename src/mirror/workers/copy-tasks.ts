@@ -28,8 +28,14 @@ export interface CopiedFiles {
   readonly misfits: readonly ColumnExtent[];
 }
 
+/** Expressions are evaluated on the primary, since a replica cannot have the function that lowers Lake's rights. */
+export interface CopySources {
+  readonly primary: ConnectionPool;
+  readonly rows: ConnectionPool;
+}
+
 async function copyOnce(
-  source: ConnectionPool,
+  source: CopySources,
   storage: Storage,
   read: LeafRead,
   choice: RowChoice,
@@ -40,10 +46,10 @@ async function copyOnce(
   const fields = columns.map(({ field }) => asOptional(field));
   const writer = new DataFileWriter(storage, { folder: read.folder, fields, spec: read.spec });
   const log = new ValueLog(storage, read.table, read.rejectsFolder);
-  const ask: AskSource = (question) => source.use(control.signal, question);
+  const ask: AskSource = (question) => source.primary.use(control.signal, question);
   let misfits: ColumnExtent[] = [];
   try {
-    await readFrozen(source, exported, leaf, control.signal, async (db) => {
+    await readFrozen(source.rows, exported, leaf, control.signal, async (db) => {
       const batches = sourceRows(db, ask, read, { ...choice, bytesPerSecond: read.bytesPerSecond }, evaluation);
       for await (const { columns: decoded, length, release, unjudged } of batches) {
         await log.recordUnjudged(unjudged);
@@ -66,7 +72,7 @@ async function copyOnce(
 }
 
 export function copyToFiles(
-  source: ConnectionPool,
+  source: CopySources,
   storage: Storage,
   read: LeafRead,
   choice: RowChoice,
@@ -98,7 +104,7 @@ export async function copyTouchedRows(
   const parts: CopiedFiles[] = [];
   for await (const cells of touchedKeys(storage, read.entries, read.leaf, read.span)) {
     const keys = key.map(({ source: column }, at) => ({ column, texts: textsOf(cells, at) }));
-    parts.push(await copyToFiles(source, storage, read, { keys }, control));
+    parts.push(await copyToFiles({ primary: source, rows: source }, storage, read, { keys }, control));
   }
   return mergeCopies(parts);
 }

@@ -110,7 +110,7 @@ export async function* sourceRows(
     ...fed.filter((column) => !read.includes(column)).map(({ source }) => source),
     ...(filter?.columns ?? []),
   ];
-  const known = [...computationsOf(shape, options), ...casts].filter((each) => isApart || isComputed(each));
+  const known = [...computationsOf(shape, options, leaf.oid), ...casts].filter((each) => isApart || isComputed(each));
   const { computations, inputs } = neededFor(
     wanted.map(({ attnum }) => attnum),
     known,
@@ -124,8 +124,9 @@ export async function* sourceRows(
     let given: Given = new Map(
       texts.map(({ source }, at) => [source.attnum, asCells(rows.columns[read.length + at]!.column)]),
     );
-    if (computations.length > 0) given = await ask((other) => computeCells(other, computations, given, length));
-    const [judged] = filter ? await ask((other) => evaluate(other, [filter], given, length)) : [];
+    if (computations.length > 0)
+      given = await ask((other) => computeCells(other, shape.oid, computations, given, length));
+    const [judged] = filter ? await ask((other) => evaluate(other, shape.oid, [filter], given, length)) : [];
     if (judged) ({ given, length } = matching(given, judged));
     const shaped = columns.map((column): DecodedColumn => {
       const { attnum } = column.source;

@@ -58,7 +58,8 @@ export function mirrorTasks({
     replay: (input, { signal }) => replayRecorded(reader, io, input, signal),
     spool: ({ url, entries, known, ...terms }, { signal }) =>
       new Screen(reader, terms, signal).spool(storage, url, entries, known),
-    copyRange: (input, control) => copyToFiles(poolFor(input.replicaUrl), storage, input, input, control),
+    copyRange: (input, control) =>
+      copyToFiles({ primary: reader, rows: poolFor(input.replicaUrl) }, storage, input, input, control),
     copyTouched: (input, control) => copyTouchedRows(reader, storage, input, control),
     async compare(input, control) {
       // A check of the files must not rest on what was cached about them.

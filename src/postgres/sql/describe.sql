@@ -92,6 +92,9 @@ SELECT jsonb_strip_nulls(jsonb_build_object(
       'columnsStamp', own.stamp,
       'order', coalesce(own.streamed, '{}'),
       'missing', own.missing,
+      'generated', CASE WHEN leaf.oid <> root.oid THEN (
+        \i own-generations.sql
+      ) END,
       'key', CASE WHEN cardinality(own.key) = identity.indnkeyatts THEN own.key END
     ) ORDER BY leaf.oid), '[]')
     FROM tree
