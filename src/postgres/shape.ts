@@ -47,7 +47,7 @@ export interface Leaf extends SourceName {
   readonly key?: readonly number[];
   /** What rows older than a column show for it, by attnum, as the text of an array of one element. */
   readonly missing?: Readonly<Record<number, string>>;
-  /** By attnum, the columns for which this partition has an expression of its own. */
+  /** By attnum, where this partition has an expression of its own: that one, or the root's if the column is virtual. */
   readonly generated?: Readonly<Record<number, Generation>>;
   /** Changes with each rewrite, TRUNCATE and VACUUM FULL. */
   readonly filenode: number;
@@ -95,6 +95,11 @@ export function withGenerations(shape: Shape, known: Shape): Shape {
     return generated ? { ...leaf, generated } : leaf;
   });
   return { ...shape, columns, leaves };
+}
+
+/** Whether a query of the leaf would show a virtual column otherwise than a query of its table does. */
+export function overridesVirtualColumn(leaf: Leaf, { columns }: Shape): boolean {
+  return columns.some(({ attnum, generated }) => generated && leaf.generated?.[attnum]?.stamp === generated.stamp);
 }
 
 /** How a leaf's rows come by a generated column. Without a leaf, how the table's own definition has it. */

@@ -1,5 +1,6 @@
 import { afterAll, expect, test } from "vitest";
 import { explain } from "../../src/base/index.js";
+import { Connection, evaluateTexts } from "../../src/postgres/index.js";
 import { mirrorOf, type TestMirror } from "../support/mirror.js";
 import { startPostgres } from "../support/postgres.js";
 
@@ -126,31 +127,37 @@ test("generated columns arrive, serve other expressions, and hide with the colum
   expect(mirror.logged.join("\n")).toContain("public.t.area is generated from phone, so it is left out too");
 });
 
-test("a partition's own expression computes its rows, and hides them with its columns", async () => {
-  const kind = server.major >= 18 ? "VIRTUAL" : "STORED";
-  // Before 16, a partition must have its table's expression.
-  const partition = (name: string, bounds: string, own: string) =>
-    `CREATE TABLE ${name} (g int GENERATED ALWAYS AS (${server.major >= 16 ? own : "a - b"}) ${kind}, pin int, b int, a int, id int NOT NULL);
+test.each(server.major >= 18 ? ["STORED", "VIRTUAL"] : ["STORED"])(
+  "a partition's own %s expression gives what its table shows, and no hidden value",
+  async (kind) => {
+    // Before 16, a partition must have its table's expression.
+    const partition = (name: string, bounds: string, own: string) =>
+      `CREATE TABLE ${name} (g int GENERATED ALWAYS AS (${server.major >= 16 ? own : "a - b"}) ${kind}, pin int, b int, a int, id int NOT NULL);
      ALTER TABLE t ATTACH PARTITION ${name} FOR VALUES ${bounds}`;
-  const mirror = await mirrorOf(
-    server,
-    `CREATE TABLE t (id int PRIMARY KEY, a int, b int, pin int, g int GENERATED ALWAYS AS (a - b) ${kind}) PARTITION BY LIST (id);
-     CREATE TABLE plain PARTITION OF t FOR VALUES IN (1); ${partition("swapped", "IN (2)", "b - a")}`,
-    { mirror: { tables: [{ from: "t", exclude: ["pin"] }] } },
-  );
-  await mirror.sync();
-  await migrate(
-    mirror,
-    "CREATE TABLE later PARTITION OF t FOR VALUES IN (3); INSERT INTO t SELECT generate_series(1, 3), 7, 2",
-  );
-  await mirror.expectRows("t", "SELECT id, a, b, g FROM t");
-  expect(copies(mirror)).toBe(1);
-  await migrate(mirror, `${partition("attached", "IN (4)", "a * 100")}; INSERT INTO t VALUES (4, 1, 1)`);
-  await migrate(mirror, "UPDATE t SET a = a + 1");
-  await mirror.expectRows("t", "SELECT id, a, b, g FROM t");
-  await migrate(mirror, `${partition("telling", "IN (5)", "pin")}; INSERT INTO t VALUES (5, 1, 1, 1234)`);
-  await mirror.expectRows("t", `SELECT id, a, b, ${server.major >= 16 ? "NULL::int AS" : ""} g FROM t`);
-});
+    const mirror = await mirrorOf(
+      server,
+      `CREATE TABLE t (id int PRIMARY KEY, a int, b int, pin int, g int GENERATED ALWAYS AS (a - b) ${kind}) PARTITION BY LIST (id);
+     CREATE TABLE plain PARTITION OF t FOR VALUES IN (1); ${partition("swapped", "IN (2)", "b - a")};
+     INSERT INTO t VALUES (2, 9, 1)`,
+      { mirror: { tables: [{ from: "t", exclude: ["pin"] }] } },
+    );
+    await mirror.sync();
+    await migrate(
+      mirror,
+      "CREATE TABLE later PARTITION OF t FOR VALUES IN (3); INSERT INTO t VALUES (1, 7, 2), (3, 7, 2)",
+    );
+    await mirror.expectRows("t", "SELECT id, a, b, g FROM t");
+    expect(copies(mirror)).toBe(1);
+    await migrate(mirror, `${partition("attached", "IN (4)", "a * 100")}; INSERT INTO t VALUES (4, 1, 1)`);
+    await migrate(mirror, "UPDATE t SET a = a + 1");
+    await mirror.expectRows("t", "SELECT id, a, b, g FROM t");
+    await migrate(mirror, `${partition("telling", "IN (5)", "pin")}; INSERT INTO t VALUES (5, 1, 1, 1234)`);
+    await mirror.expectRows(
+      "t",
+      `SELECT id, a, b, ${server.major >= 16 && kind === "STORED" ? "NULL::int AS" : ""} g FROM t`,
+    );
+  },
+);
 
 test("an owner's functions, casts and domain checks never run with a superuser's rights", async () => {
   const mirror = await mirrorOf(
@@ -173,6 +180,34 @@ test("an owner's functions, casts and domain checks never run with a superuser's
   await migrate(mirror, "INSERT INTO t VALUES (2, '22', 'fine')");
   await mirror.expectRows("t_v1", "SELECT id, zip::int, 1 AS mood, id || ' owner' AS who, 1 AS one FROM t");
   expect(await rejects(mirror)).toEqual([]);
+});
+
+test("an owner's function leaves no prepared statement for Lake to run", async () => {
+  const mirror = await mirrorOf(
+    server,
+    `CREATE TABLE t (n int);
+     CREATE FUNCTION sly() RETURNS int LANGUAGE plpgsql AS 'BEGIN EXECUTE ''PREPARE describe AS SELECT 1''; RETURN 1; END'`,
+  );
+  const table = (await mirror.db.sql("SELECT 't'::regclass::oid"))[0].oid;
+  const expression = { text: "sly()", expression: "public.sly()", columns: [] };
+  await Connection.use(mirror.db.url, async (db) => {
+    await expect(evaluateTexts(db, table, expression, [], 1)).rejects.toThrow("has prepared a statement");
+    expect(db.socket.destroyed).toBe(true);
+  });
+});
+
+test("a role that is no superuser takes the owner's rights if it is a member, and is otherwise told what to grant", async () => {
+  const db = await server.createDatabase();
+  await db.ownerSql("CREATE TABLE t (n int); CREATE FUNCTION who() RETURNS text LANGUAGE sql RETURN current_user");
+  const table = (await db.sql("CREATE ROLE reader LOGIN; SELECT 't'::regclass::oid"))[0].oid;
+  const expression = { text: "who()", expression: "public.who()", columns: [] };
+  const who = () =>
+    Connection.use(server.url(db.name, "reader"), (own) => evaluateTexts(own, table, expression, [], 1));
+  expect(await who().catch(explain)).toContain("Grant owner to Lake's role");
+  await db.sql("GRANT owner TO reader");
+  expect(await who()).toEqual(["owner"]);
+  await db.sql("DROP TABLE t");
+  expect(await who()).toEqual(["pg_database_owner"]);
 });
 
 test("each version keeps its type, through changes in a row, updates, copies and departed partitions", async () => {

@@ -35,6 +35,13 @@ function dump(db: TestDatabase): string {
   return text.replace(/^\\(un)?restrict .*/gm, "");
 }
 
+test("a twin that takes a table's name is warned of with the columns that it lacks", async () => {
+  const { warnings } = await (await scratchOf()).rehearse(
+    `CREATE TABLE twin (id bigint PRIMARY KEY, amt text); ALTER TABLE orders RENAME TO old; ALTER TABLE twin RENAME TO orders`,
+  );
+  expect(warnings).toEqual([expect.stringContaining("public.orders becomes another table, in which amt, note would")]);
+});
+
 describe("the command", () => {
   test("prints what the manual shows, puts the migration's output on stderr, and writes no file", async () => {
     const [config] = examples("docs/rehearsal.md", "yaml");

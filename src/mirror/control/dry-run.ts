@@ -4,6 +4,7 @@ import {
   type Connection,
   ConnectionPool,
   checkFilter,
+  holds,
   type Shape,
   type SourceSnapshot,
   sourceName,
@@ -104,6 +105,24 @@ function unseenWarnings({ tables }: MirrorConfig, bindings: readonly NameBinding
     });
 }
 
+/** A table that takes the name of a renamed one is another table in the lake, so the catalog has no verdict on its columns. */
+function twinWarnings(before: ReadonlyMap<number, TableRecord>, after: ReadonlyMap<number, TableRecord>): string[] {
+  const byName = new Map([...after.values()].map((record) => [sourceName(record.name), record]));
+  return [...before.values()].flatMap(({ oid, name, shape, options }) => {
+    const twin = byName.get(sourceName(name));
+    if (!twin || twin.oid === oid || !after.has(oid)) return [];
+    const kept = mappedColumns(twin.shape, twin.options);
+    const lost = mappedColumns(shape, options)
+      .filter(
+        ({ source, lakeType }) =>
+          !kept.some((each) => each.source.name === source.name && holds(each.lakeType, lakeType)),
+      )
+      .map(({ source }) => source.name);
+    const warning = `${sourceName(name)} becomes another table, in which ${lost.join(", ")} would be gone or of another type. That may break its readers.`;
+    return lost.length > 0 ? warning : [];
+  });
+}
+
 /**
  * A mirror of tables that have no rows. It takes the steps of a session, each by the session's own code, but needs no
  * slot, spool, thread or file for them.
@@ -157,6 +176,7 @@ export class DryRun {
     const warnings = [
       ...this.warnings().filter((each) => !warned.has(each)),
       ...unseenWarnings(config, choice.bindings),
+      ...twinWarnings(before, this.records),
     ];
     for (const { oid, name, state } of this.records.values()) {
       const [problem, old, shape] = [problemIn(state), before.get(oid), choice.tables.get(oid)?.shape];

@@ -117,12 +117,11 @@ async function generations({ db, shape, earlier }: ExpressionTerms): Promise<Par
   for (const [column, partition] of unsent.flatMap((column) => partitions.map((each) => [column, each] as const))) {
     const [{ attnum }, stamp] = [column, generationIn(partition, column)?.stamp];
     if (!stamp || generated.some((each) => each.attnum === attnum && each.stamp === stamp)) continue;
+    const definer = stamp === column.generated?.stamp ? undefined : partition;
     // The look that follows the migration reads it.
-    const expression = await generationOf(db, shape, column, partition?.generated?.[attnum] && partition).catch(
-      (error: unknown) => {
-        if (!isLakeError(asMigrationConflict(error, shape), "conflict")) throw error;
-      },
-    );
+    const expression = await generationOf(db, shape, column, definer).catch((error: unknown) => {
+      if (!isLakeError(asMigrationConflict(error, shape), "conflict")) throw error;
+    });
     if (expression) generated.push({ ...expression, attnum, stamp });
   }
   return generated.length > 0 ? { generated } : {};

@@ -16,6 +16,7 @@ import {
   isEvaluationFailure,
   type Leaf,
   NULL_CELL,
+  overridesVirtualColumn,
   type RowChoice,
   type Shape,
 } from "../../postgres/index.js";
@@ -100,7 +101,7 @@ export async function* sourceRows(
   choice: RowChoice,
   evaluation: Evaluation,
 ): AsyncIterable<SourceRows> {
-  const isApart = evaluation === "apart";
+  const isApart = evaluation === "apart" || overridesVirtualColumn(leaf, shape);
   const condition = options.where && filterCondition(options.where, shape);
   const filter = isApart && options.where ? inShape(options.where, shape) : undefined;
   if (filter) await checkFilter(db, filter, shape);
