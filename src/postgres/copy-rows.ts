@@ -5,6 +5,7 @@ import type { SourceColumn, SourceName } from "./shape.js";
 import { quoteName, quoteText } from "./sql-file.js";
 import { ColumnDecoder, type DecodedColumn } from "./values/column-decoder.js";
 import { type Input, inputOf } from "./values/decoder.js";
+import { FIRST_USER_OID } from "./values/type-mapping.js";
 import { type CopyListener, CopyWire } from "./wire.js";
 
 const SIGNATURE = Buffer.from("PGCOPY\n\xff\r\n\0", "latin1");
@@ -125,19 +126,33 @@ export class CopyDecoder implements CopyListener {
   }
 }
 
-function whereClause(choice: RowChoice): string {
-  const conditions = [placeCondition(choice), choice.condition].filter(Boolean);
+async function whereClause(db: Connection, { keys, pages, condition }: RowChoice): Promise<string> {
+  const conditions = [keys ? await keyCondition(db, keys) : pageCondition(pages), condition].filter(Boolean);
   return conditions.length > 0 ? `WHERE ${conditions.join(" AND ")}` : "";
 }
 
-function placeCondition({ pages, keys }: RowChoice): string {
-  if (keys) {
-    const names = keys.map(({ column }) => quoteName(column.name));
-    const arrays = keys.map(({ texts }) => `ARRAY[${texts.map(quoteText).join(",")}]::text[]`);
-    const casts = keys.map(({ column }, index) => `k${index}::${column.type.sql}`);
-    const wanted = `unnest(${arrays.join(", ")}) wanted(${keys.map((_, index) => `k${index}`).join(", ")})`;
-    return `(${names.join(", ")}) IN (SELECT ${casts.join(", ")} FROM ${wanted})`;
-  }
+/**
+ * A cast to a user's type can run that user's code, as a cast function or a domain's check, with Lake's rights. So such
+ * keys are written as literals of the type under the domain, or else compared as text.
+ */
+async function keyCondition(db: Connection, keys: NonNullable<RowChoice["keys"]>): Promise<string> {
+  const parts = await Promise.all(
+    keys.map(async ({ column: { name, type }, texts }, at) => {
+      const [own, list, wanted] = [quoteName(name), `ARRAY[${texts.map(quoteText).join(",")}]`, `k${at}`];
+      if (type.oid < FIRST_USER_OID) return { own, array: `${list}::text[]`, wanted: `${wanted}::${type.sql}` };
+      const base = await db.value<string | undefined>(
+        "SELECT format_type(oid, $2) FROM pg_type WHERE oid = $1 AND (typtype IN ('b', 'e') OR oid < $3) AND NOT $4",
+        [type.baseOid, type.baseModifier, FIRST_USER_OID, type.array !== undefined],
+      );
+      return { own: base ? `${own}::${base}` : printed(own), array: `${list}::${base ?? "text"}[]`, wanted };
+    }),
+  );
+  const all = (part: keyof (typeof parts)[number]): string => parts.map((each) => each[part]).join(", ");
+  const names = keys.map((_, at) => `k${at}`).join(", ");
+  return `(${all("own")}) IN (SELECT ${all("wanted")} FROM unnest(${all("array")}) wanted(${names}))`;
+}
+
+function pageCondition(pages: RowChoice["pages"]): string {
   if (!pages || (pages.first === 0 && pages.end === undefined)) return "";
   return `ctid >= '(${pages.first},0)'${pages.end === undefined ? "" : ` AND ctid < '(${pages.end},0)'`}`;
 }
@@ -161,7 +176,7 @@ export async function* copyRows(
     decoders[i]!.binary ? quoteName(source.name) : printed(quoteName(source.name)),
   );
   const rows = "query" in from ? `(${from.query}) result` : `ONLY ${quoteName(from.schema, from.name)}`;
-  const query = `SELECT ${list.join(", ")} FROM ${rows} ${whereClause(choice)}`;
+  const query = `SELECT ${list.join(", ")} FROM ${rows} ${await whereClause(db, choice)}`;
   const decoder = new CopyDecoder(decoders);
   const { bytesPerSecond = Infinity } = choice;
   const batchBytes = Math.min(BATCH_BYTES, bytesPerSecond / BATCHES_PER_SECOND);

@@ -33,4 +33,13 @@ export { type Input, inputOf } from "./values/decoder.js";
 export { type Extent, TEXT_EXTENT, uniteExtents } from "./values/extent.js";
 export { onlyElement } from "./values/from-text.js";
 export { printedValues } from "./values/printing.js";
-export { asDecoded, canMapTo, fittedColumn, holds, keepsValues, mappedType, OID } from "./values/type-mapping.js";
+export {
+  asDecoded,
+  canMapTo,
+  FIRST_USER_OID,
+  fittedColumn,
+  holds,
+  keepsValues,
+  mappedType,
+  OID,
+} from "./values/type-mapping.js";

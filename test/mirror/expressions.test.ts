@@ -210,6 +210,22 @@ test("a role that is no superuser takes the owner's rights if it is a member, an
   expect(await who()).toEqual(["pg_database_owner"]);
 });
 
+test("a read by key runs no check or cast of the key's types", async () => {
+  const mirror = await mirrorOf(
+    server,
+    `CREATE FUNCTION is_owner() RETURNS bool LANGUAGE sql RETURN current_user = 'owner';
+     CREATE DOMAIN code AS varchar(5) CHECK (is_owner()); CREATE TYPE pair AS (a code, b int);
+     CREATE TYPE mood AS ENUM ('fine', 'sad'); CREATE FUNCTION sad(text) RETURNS mood LANGUAGE sql RETURN 'sad'::mood;
+     CREATE CAST (text AS mood) WITH FUNCTION sad;
+     CREATE TABLE t (c code, p pair, m mood, cs code[], n int, doc text, PRIMARY KEY (c, p, m, cs, n))`,
+    { mirror: { initial_copy: false } },
+  );
+  await mirror.db.ownerSql(`INSERT INTO t VALUES ('a', ('b', 1), 'fine', '{c}', 1, ${LARGE})`);
+  await mirror.sync();
+  await migrate(mirror, "UPDATE t SET n = 2");
+  expect((await mirror.rows("t")).map(({ n, doc }) => [n, String(doc).length])).toEqual([[2, 9600]]);
+});
+
 test("each version keeps its type, through changes in a row, updates, copies and departed partitions", async () => {
   const mirror = await mirrorOf(
     server,

@@ -1,7 +1,5 @@
-import type { SourceType } from "../../postgres/index.js";
+import { FIRST_USER_OID, type SourceType } from "../../postgres/index.js";
 
-/** Types that are not built in have oids from here on. */
-const FIRST_USER_OID = 16384;
 /** By the oids of the types that a migration may turn into each other. */
 const KINDS: Readonly<Record<string, readonly number[]>> = {
   text: [18, 19, 25, 1042, 1043],

@@ -146,3 +146,6 @@ export function keepsValues(from: SourceType, to: SourceType, asText: boolean): 
   const roomier = to.baseModifier < 0 || (from.baseModifier >= 0 && to.baseModifier >= from.baseModifier);
   return roomier && ((TEXTS.includes(a) && TEXTS.includes(b)) || (a === b && LIMITED.includes(a)));
 }
+
+/** Postgres's own objects have lower ones. */
+export const FIRST_USER_OID = 16384;
