@@ -176,10 +176,12 @@ test("verify finds nothing under live writes, and names the rows that changed be
     await writes;
   }
 
-  // No trigger hears of a change to the catalog itself.
+  // No trigger hears of a change to the catalog itself. The grants make Postgres 18 forget what it knew of the table.
   await mirror.db.sql(`BEGIN; UPDATE pg_publication SET (pubinsert, pubupdate, pubdelete) = (false, false, false);
+    GRANT SELECT ON t TO PUBLIC;
     UPDATE t SET n = -1 WHERE id = 7; DELETE FROM t WHERE id = 8; INSERT INTO t VALUES (0, 0);
-    UPDATE pg_publication SET (pubinsert, pubupdate, pubdelete) = (true, true, true); COMMIT`);
+    UPDATE pg_publication SET (pubinsert, pubupdate, pubdelete) = (true, true, true);
+    REVOKE SELECT ON t FROM PUBLIC; COMMIT`);
   const [found] = await mirror.verify("t");
   expect(found!.differences.map(({ key, problem }) => `${key} ${problem}`).sort()).toEqual([
     "id=0 missing",

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import type pg from "pg";
 import { expect, onTestFinished } from "vitest";
 import type { Log } from "../../src/base/index.js";
@@ -58,6 +59,7 @@ export class TestMirror {
   lake!: Lake;
   config!: MirrorConfig;
   context!: MirrorContext;
+  readonly #commits = new Set<Promise<unknown>>();
   #oracle: Promise<pg.Client> | undefined;
   #run: { controller: AbortController; ended: Promise<void> } | undefined;
 
@@ -92,11 +94,17 @@ export class TestMirror {
   /** Returns at once. If the run fails, so does the next `wait`. Only the run itself gets the overrides. */
   start(overrides?: Partial<MirrorContext>): void {
     const controller = new AbortController();
-    const ended = runMirror(
-      this.config,
-      { ...this.context, ...overrides },
-      { signal: controller.signal, until: "stopped" },
-    );
+    const context = { ...this.context, ...overrides };
+    const commit = (...args: Parameters<typeof context.catalog.commit>) => {
+      const result = context.catalog.commit(...args);
+      this.#commits.add(result);
+      return result.finally(() => this.#commits.delete(result));
+    };
+    const bound = (member: unknown) => (typeof member === "function" ? member.bind(context.catalog) : member);
+    const catalog = new Proxy(context.catalog, {
+      get: (own, key) => (key === "commit" ? commit : bound(Reflect.get(own, key))),
+    });
+    const ended = runMirror(this.config, { ...context, catalog }, { signal: controller.signal, until: "stopped" });
     ended.catch((error) => controller.abort(error));
     this.#run = { controller, ended };
   }
@@ -117,6 +125,9 @@ export class TestMirror {
     run?.signal.addEventListener("abort", abort);
     try {
       await waitForMirror(this.config, this.context, controller.signal);
+      // A commit is visible before it returns, and is logged only then.
+      await Promise.allSettled(this.#commits);
+      await setImmediate();
     } catch (error) {
       run?.signal.throwIfAborted();
       if (controller.signal.aborted) (error as Error).message += `\n${this.logged.slice(-20).join("\n")}`;
