@@ -14,7 +14,7 @@ import {
 } from "../../postgres/index.js";
 import type { MirrorConfig, MirrorContext, MirrorStatus, TableStatus } from "../model/api.js";
 import { lagMs } from "../model/freshness.js";
-import { isPlaced, problemIn, refreshOf } from "../model/table-state.js";
+import { isPlaced, problemIn, refreshOf, type TableState } from "../model/table-state.js";
 import { isWatched } from "../schema/assessment.js";
 import {
   lateness,
@@ -32,6 +32,14 @@ const SOURCE_TIMEOUT_MS = 5000;
 const TABLES_AT_ONCE = 16;
 /** Beyond `commit_interval`. A mirror that is further behind is stuck, or cannot keep up. */
 const LONGEST_LAG_MS = 120_000;
+
+const SHOWN_AS: Readonly<Record<TableState["kind"], TableStatus["state"]>> = {
+  streaming: "streaming",
+  refreshing: "copying",
+  stopped: "stopped",
+  retrying: "stopped",
+  blocked: "stopped",
+};
 
 interface SourceSight {
   readonly probe?: Probe;
@@ -116,7 +124,7 @@ export async function mirrorStatus(config: MirrorConfig, { catalog }: MirrorCont
     const { oid: _, ...copy } = health?.copies?.find((each) => each.oid === oid) ?? { oid };
     const status: TableStatus = {
       name,
-      state: stop ? "stopped" : refresh ? "copying" : hold ? "held" : "streaming",
+      state: stop ? "stopped" : hold && !refresh ? "held" : SHOWN_AS[state.kind],
       reason: problem ? describeProblem(problem) : refresh?.reason,
       lagSeconds: hasLiveRows ? seconds(tableLagMs) : undefined,
       copy: refresh && "rows" in copy ? copy : undefined,
