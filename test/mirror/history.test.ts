@@ -268,6 +268,20 @@ test("in format 3, it has computed columns and defaults, and only the rows of a 
   ]);
 });
 
+test("a column that one transaction adds and drops leaves no value behind", async () => {
+  const mirror = await synced(KEYED);
+  await mirror.db.ownerSql(
+    "ALTER TABLE t ADD scratch text; UPDATE t SET scratch = 'secret'; ALTER TABLE t DROP scratch",
+  );
+  await mirror.sync();
+  await mirror.db.ownerSql("ALTER TABLE t ADD w text; UPDATE t SET w = 'c' WHERE id = 1");
+  await mirror.sync();
+  expect((await changes(mirror, "t", "id, v, w")).slice(1)).toEqual(["update 1 a, update 2 b", "update 1 a c"]);
+  const { location } = (await mirror.findTable("t_history"))!.metadata;
+  const files = `read_parquet('${location.replace("file://", "")}/**/*.parquet', union_by_name = true)`;
+  expect((await query(mirror, `FROM ${files}`)).join()).not.toContain("secret");
+});
+
 describe("rows leave it", () => {
   test("under keep_history, where no instant within that time needs them", async () => {
     const mirror = await synced(`${KEYED}; CREATE TABLE bag (id int, v text); INSERT INTO bag SELECT 1, 'a' FROM t`, {

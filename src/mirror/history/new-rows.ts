@@ -1,7 +1,7 @@
 import { type Batch, hashRows, valuesOf } from "../../columns/index.js";
 import type { Field } from "../../format/index.js";
 import { type Identity, OP, OPS, SEQ, seqAt } from "../../history/index.js";
-import type { DataFile, TableEdit, TableIO } from "../../writer/index.js";
+import type { DataFile, LiveFile, TableEdit, TableIO } from "../../writer/index.js";
 import { rewriteFiles } from "../apply/file-rewrites.js";
 import {
   batchOf,
@@ -76,21 +76,32 @@ export class NewRows {
     }
   }
 
+  /** Takes back the values of all fields but these. */
+  keepOnly(fields: readonly Field[]): Promise<void> {
+    return this.rewrite(this.edit.files(), fields);
+  }
+
   /** None of the files has a deleted row, so that they make a plain append. */
   async files(fields: readonly Field[]): Promise<DataFile[]> {
-    const { edit, paths } = this;
-    const files = edit.files().filter(({ deleted }) => deleted);
-    if (files.length > 0) await rewriteFiles(edit, { files, folder: undefined, kept: fields }, async (rows) => rows);
-    const live = edit.files().map(({ file }) => file);
-    for (const { path } of live) paths.delete(path);
-    for (const path of paths) await this.io.storage.delete(path);
-    this.paths.clear();
-    for (const { path } of live) paths.add(path);
-    return live;
+    const { edit } = this;
+    const thinned = edit.files().filter(({ deleted }) => deleted);
+    await this.rewrite(thinned, fields);
+    return edit.files().map(({ file }) => file);
   }
 
   discard(): Promise<void> {
     return this.edit.discard();
+  }
+
+  /** Also deletes the files that are no longer in use. */
+  private async rewrite(files: readonly LiveFile[], kept: readonly Field[]): Promise<void> {
+    const { edit, paths } = this;
+    if (files.length > 0) await rewriteFiles(edit, { files, folder: undefined, kept }, async (rows) => rows);
+    const live = edit.files().map(({ file }) => file.path);
+    for (const path of live) paths.delete(path);
+    for (const path of paths) await this.io.storage.delete(path);
+    paths.clear();
+    for (const path of live) paths.add(path);
   }
 
   private async netted(changes: Changes, identity: Omit<Identity, "fromSeq">, begun: number): Promise<Changes> {

@@ -54,6 +54,8 @@ export class Recorder implements Observer {
   private unknownFields: number[] | undefined;
   /** The migration that is being applied. */
   private migration: Stamp | undefined;
+  /** By field ID, the transaction that added it in this replay. */
+  private readonly addedBy = new Map<number, number>();
   private readonly terms: RecorderTerms;
   private readonly start: HistoryDraft;
   private history: History;
@@ -115,6 +117,7 @@ export class Recorder implements Observer {
   async reshaped(draft: Draft, edit: TableEdit, xid: number | undefined): Promise<void> {
     const { target, commitAt } = this.terms.input;
     const { shape } = draft;
+    const earlier = this.history.columns;
     const stamp = this.migration ?? this.stampOf(xid);
     const columns = recordedColumns(draft, target.options);
     const isFilled = ({ field, source }: MirroredColumn): boolean =>
@@ -132,6 +135,7 @@ export class Recorder implements Observer {
         throw new Obstacle({ leaves: [], reason: "a new default or key is being written into its history" });
       await this.catchUp(draft, edit, stamp, this.identity.isKey ? UPDATED : INSERTED);
     }
+    if (xid !== undefined) await this.forgetScratchColumns(earlier, xid);
     this.migration = undefined;
   }
 
@@ -195,6 +199,19 @@ export class Recorder implements Observer {
   private take(columns: readonly MirroredColumn[]): void {
     this.fields = withColumns(this.fields, columns);
     this.history = { ...this.history, columns: columns.map(({ field }) => field.id) };
+  }
+
+  /**
+   * A column that one transaction adds and drops is no part of its net result. The table never has it, so no mask or
+   * purge could name it, and a later column may be given its field ID.
+   */
+  private async forgetScratchColumns(earlier: readonly number[], xid: number): Promise<void> {
+    const { columns } = this.history;
+    for (const id of columns) if (!earlier.includes(id)) this.addedBy.set(id, xid);
+    const scratch = earlier.filter((id) => !columns.includes(id) && this.addedBy.get(id) === xid);
+    if (scratch.length === 0) return;
+    this.fields = this.fields.filter(({ id }) => !scratch.includes(id));
+    await this.terms.rows.keepOnly(this.fields);
   }
 
   private sourceRows({ schema, shape }: Draft, edit: TableEdit): SourceRows {
