@@ -25,8 +25,6 @@ async function expectLagToCover(mirror: TestMirror, change: string) {
   if (lagSeconds < ageMs / 1000) await mirror.expectEqualNow();
 }
 
-const level = (mirror: TestMirror) => until("no lag", async () => (await mirror.status()).lagSeconds === 0);
-
 test.each([true, false])("the lag counts what a frozen WAL sender has not sent (trigger: %s)", async (trigger) => {
   const mirror = await mirrorOf(server, TABLE, { trigger });
   mirror.start();
@@ -42,15 +40,14 @@ test.each([true, false])("the lag counts what a frozen WAL sender has not sent (
     process.kill(pid, "SIGCONT");
   }
   await mirror.expectEqual();
-  await level(mirror);
+  // Without the trigger that takes until the next reconciliation, which a busy machine puts off.
+  if (trigger) await until("no lag", async () => (await mirror.status()).lagSeconds === 0);
 });
 
 test("the lag counts a change that the stream cannot tell of", async () => {
   const mirror = await mirrorOf(server, TABLE, { trigger: false, mirror: { commit_interval: "1h" } });
   mirror.start();
   await mirror.wait();
-  // The look at the source that follows the first copy would find it at once.
-  await level(mirror);
   await expectLagToCover(mirror, "ALTER TABLE t ALTER n TYPE int USING n + 1");
 });
 

@@ -9,7 +9,7 @@ import fc from "fast-check";
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { openCatalog } from "../../src/catalog/index.js";
 import { freePort } from "../../src/demo/child-server.js";
-import { startThrowawayPostgres, type ThrowawayPostgres } from "../../src/demo/index.js";
+import { postgresPrograms, startThrowawayPostgres, type ThrowawayPostgres } from "../../src/demo/index.js";
 import { Connection, inSnapshot, parseUrl, pinServer } from "../../src/postgres/index.js";
 import { openStorage } from "../../src/storage/index.js";
 import { TestMirror } from "../support/mirror.js";
@@ -34,6 +34,7 @@ const folder = mkdtempSync(join(tmpdir(), "lake-connecting-"));
 let primary: TestPostgres;
 let standby: ThrowawayPostgres;
 let closedPort: number;
+let clientPrograms: string;
 
 function write(name: string, text: string, mode = 0o600) {
   writeFileSync(join(folder, name), filled(text));
@@ -67,6 +68,8 @@ function makeCertificates() {
 
 beforeAll(async () => {
   primary = await startPostgres({ unix_socket_directories: "." });
+  // The psql of 14 ignores $HOME.
+  clientPrograms = primary.major > 14 ? primary.programs : await postgresPrograms(18);
   const { sql } = await primary.createDatabase();
   await sql(`CREATE USER tls_only; CREATE USER plain_only; CREATE USER certified;
     CREATE USER scram PASSWORD 'a:b\\c#?+'; CREATE USER clear PASSWORD 'word'`);
@@ -204,7 +207,7 @@ describe("gets the same session as psql, or is refused as it is", () => {
   test.for(cases)("%s gives %s", async (each) => {
     await expectOutcome(...each);
     const [rest, outcome] = each;
-    const psql = promisify(execFile)(join(primary.programs, "psql"), ["-XAtwc", SESSION, filled(`postgres://${rest}`)]);
+    const psql = promisify(execFile)(join(clientPrograms, "psql"), ["-XAtwc", SESSION, filled(`postgres://${rest}`)]);
     const answer = await psql.then(({ stdout }) => stdout.trim()).catch(({ code }) => code);
     expect(answer).toBe(typeof outcome === "string" ? outcome : 2);
   });
