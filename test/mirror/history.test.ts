@@ -277,6 +277,7 @@ test("a column that one transaction adds and drops leaves no value behind", asyn
   await mirror.db.ownerSql("ALTER TABLE t ADD w text; UPDATE t SET w = 'c' WHERE id = 1");
   await mirror.sync();
   expect((await changes(mirror, "t", "id, v, w")).slice(1)).toEqual(["update 1 a, update 2 b", "update 1 a c"]);
+  expect(await query(mirror, "SELECT w FROM t ORDER BY id")).toEqual([["c"], [null]]);
   const { location } = (await mirror.findTable("t_history"))!.metadata;
   const files = `read_parquet('${location.replace("file://", "")}/**/*.parquet', union_by_name = true)`;
   expect((await query(mirror, `FROM ${files}`)).join()).not.toContain("secret");

@@ -189,6 +189,10 @@ export async function finishDraft(
 
   const updated =
     metadata && updates.length === 0 ? metadata : applyTableUpdates(metadata, updates, Date.now()).metadata;
+  // Files can hold a column that came and went within one transaction. A later one with its ID would show its values.
+  const { lastFieldId } = draft.schema;
+  if (lastFieldId > updated["last-column-id"])
+    updates.push({ action: "add-schema", schema: currentSchema(updated), "last-column-id": lastFieldId });
   const summary = { "lake.position": position, ...(draft.cause && { "lake.cause": draft.cause }) };
   const rows = await edit.finish({ schema: currentSchema(updated), summary });
   const binding = bindingOf(draft, target.mirror);

@@ -203,7 +203,7 @@ export class Recorder implements Observer {
 
   /**
    * A column that one transaction adds and drops is no part of its net result. The table never has it, so no mask or
-   * purge could name it, and a later column may be given its field ID.
+   * purge could name it.
    */
   private async forgetScratchColumns(earlier: readonly number[], xid: number): Promise<void> {
     const { columns } = this.history;
