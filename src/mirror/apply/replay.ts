@@ -327,7 +327,12 @@ class Replay {
       ...of,
       columns: of.columns.filter(({ attnum }) => !fresh.some((each) => each.attnum === attnum)),
     });
-    const need = assess(others(before.shape), others(shape), announced, { ...target, extents: schema.extents });
+    const fillsOnlyNew =
+      announced.rewrite === "expression" &&
+      fresh.length > 0 &&
+      !others(shape).columns.some(({ generated }) => generated);
+    const told = fillsOnlyNew ? ({ ...announced, rewrite: "plain" } as const) : announced;
+    const need = assess(others(before.shape), others(shape), told, { ...target, extents: schema.extents });
     const fieldIds = fresh.map(({ fieldId }) => fieldId);
     // A field that the copy has not planned will never be the table's.
     return (

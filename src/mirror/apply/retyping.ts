@@ -20,7 +20,8 @@ function wasCast({ attnum, type }: MirroredColumn["source"], before: Shape, entr
   const typeIn = (shape: Shape): MirroredColumn["source"]["type"] | undefined =>
     shape.columns.find((column) => column.attnum === attnum)?.type;
   const change = entries.find((entry) => entry.kind === "shape" && typeIn(entry.shape)?.sql !== typeIn(before)?.sql);
-  if (change?.kind !== "shape" || change.rewrite === "computed" || typeIn(change.shape)?.sql !== type.sql) return false;
+  if (change?.kind !== "shape" || (change.rewrite ?? "plain") !== "plain" || typeIn(change.shape)?.sql !== type.sql)
+    return false;
   // That cast depends on the migration's time zone. Postgres rewrites the table for it unless the zone is UTC.
   const changesZone = type.baseOid !== typeIn(before)?.baseOid && ZONED_AND_NOT.includes(typeIn(before)?.baseOid ?? 0);
   return !(changesZone && ZONED_AND_NOT.includes(type.baseOid) && change.rewrite);

@@ -16,8 +16,12 @@ async function kindOf({
   hasExpression,
   statement,
 }: NonNullable<Notice["rewrite"]>): Promise<Announcement["rewrite"]> {
-  if (hasExpression) return "computed";
-  return hasUsing && (statement === undefined || (await computesNewValues(statement))) ? "computed" : "plain";
+  if (hasUsing && (statement === undefined || (await computesNewValues(statement)))) return "computed";
+  return hasExpression ? "expression" : "plain";
+}
+
+function gravest(kinds: readonly Announcement["rewrite"][]): Announcement["rewrite"] {
+  return (["computed", "expression", "plain"] as const).find((kind) => kinds.includes(kind));
 }
 
 /** Sorts the stream by mirrored table, given each one's partitions. What belongs to none is left out. */
@@ -51,17 +55,13 @@ export async function route(
     if (migrations.at(-1)?.xid !== xid) migrations.push({ xid, atMs });
     if (!notice) for (const table of leavesByTable.keys()) announce(table, { kind: "doubt", xid });
     if (notice?.rewrite)
-      rewrites.set(
-        notice.rewrite.oid,
-        rewrites.get(notice.rewrite.oid) === "computed" ? "computed" : await kindOf(notice.rewrite),
-      );
+      rewrites.set(notice.rewrite.oid, gravest([rewrites.get(notice.rewrite.oid), await kindOf(notice.rewrite)]));
     for (const oid of notice?.dropped ?? []) {
       for (const table of owners.get(oid) ?? []) announce(table, { kind: "gone", xid, atMs, oid });
     }
     for (const shape of notice?.shapes?.filter(({ oid }) => leavesByTable.has(oid)) ?? []) {
       const leaves = shape.leaves.map(({ oid }) => oid);
-      const kinds = leaves.map((leaf) => rewrites.get(leaf));
-      const rewrite = kinds.includes("computed") ? "computed" : kinds.find(Boolean);
+      const rewrite = gravest(leaves.map((leaf) => rewrites.get(leaf)));
       for (const leaf of leaves) rewrites.delete(leaf);
       own(shape.oid, leaves);
       if (notice?.stale) announce(shape.oid, { kind: "doubt", xid });

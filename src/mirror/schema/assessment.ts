@@ -19,7 +19,8 @@ import type { TableOptions } from "../options/options.js";
 export interface Announcement {
   /** Partitions that it created, and that are therefore empty. */
   readonly created: readonly number[];
-  readonly rewrite?: "plain" | "computed" | undefined;
+  /** Postgres gives one reason, `expression`, for filling a new column and for changing a generated one. */
+  readonly rewrite?: "plain" | "expression" | "computed" | undefined;
 }
 
 export interface AssessmentTerms {
@@ -101,7 +102,9 @@ function announcedRewrite(before: Shape, after: Shape, { rewrite }: Announcement
   // A rewrite puts the new column's values into the rows, and leaves no note of them in the catalog.
   const added = after.columns.find(({ attnum, streamed }) => streamed && attnum > before.lastAttnum);
   if (rewrite && added) return `the source wrote the new column ${added.name} into every row`;
-  return rewrite === "computed" ? "a USING clause or a generated column may have computed new values" : undefined;
+  return rewrite && rewrite !== "plain"
+    ? "a USING clause or a generated column may have computed new values"
+    : undefined;
 }
 
 function unannouncedRewrite(before: Shape, after: Shape): string | undefined {
