@@ -67,8 +67,9 @@ export function Dialog({ title, confirm, children, onClose }: DialogProps): JSX.
     // Closing it before it leaves the page gives the focus back to what opened it.
     return () => element.close();
   }, []);
+  // Escape fires `cancel` at once. `close` comes later, when the next key may have reopened it.
   return (
-    <dialog ref={dialog} aria-label={title} onClose={onClose}>
+    <dialog ref={dialog} aria-label={title} onCancel={onClose}>
       <h2>{title}</h2>
       {children}
       <footer class="actions">
