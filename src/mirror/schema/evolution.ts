@@ -61,10 +61,6 @@ export function mirroredColumns(schema: LakeSchema, shape: Shape, options: Table
   });
 }
 
-export function ownFields({ fields, bound }: LakeSchema): Field[] {
-  return fields.filter(({ id }) => !bound.some(({ fieldId }) => fieldId === id));
-}
-
 /** The fields that none of these columns fills: the lake's own, dropped ones that stay, and those that versions show. */
 export function unfedFields(
   { fields }: LakeSchema,
