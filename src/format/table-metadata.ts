@@ -121,6 +121,11 @@ export function currentSchema(metadata: TableMetadata): Schema {
   return schema;
 }
 
+/** The schema that a snapshot was written with, or the current one if the table does not say which. */
+export function snapshotSchema(metadata: TableMetadata, snapshot: Snapshot | undefined): Schema {
+  return findSchema(metadata, snapshot?.["schema-id"]) ?? currentSchema(metadata);
+}
+
 export function defaultSpec(metadata: TableMetadata): PartitionSpec {
   const spec = metadata["partition-specs"].find((each) => each["spec-id"] === metadata["default-spec-id"]);
   invariant(spec, "a table has its default partition spec");

@@ -1,5 +1,5 @@
 import { isBlank, type StoredTable, type TableName } from "../catalog/index.js";
-import { currentSchema, type Field, findSchema, type Schema, type Snapshot } from "../format/index.js";
+import { currentSchema, type Field, type Schema, type Snapshot, snapshotSchema } from "../format/index.js";
 
 /** All that a receiver is told of a table, besides its rows. */
 export interface Layout {
@@ -29,7 +29,7 @@ function keyOf({ metadata, model }: StoredTable, schema: Schema, lastKey: readon
 
 /** The table as of one of its snapshots or, without one, as it is now. Its name is always the present one. */
 export function layoutOf(table: StoredTable, snapshot: Snapshot | undefined, known: Layout | undefined): Layout {
-  const schema = findSchema(table.metadata, snapshot?.["schema-id"]) ?? currentSchema(table.metadata);
+  const schema = snapshotSchema(table.metadata, snapshot);
   // A table that has left its mirror had it still for the snapshots that are waiting.
   const last = snapshot && known?.mirror !== undefined ? known : undefined;
   // To a receiver that knows a hidden field, its stand-in is no news. The values of both are withheld.

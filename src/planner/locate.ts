@@ -1,7 +1,7 @@
 import { LakeError } from "../base/index.js";
 import { isBlank, type RowSearch, rowKey, type StoredTable } from "../catalog/index.js";
 import { wordsOf } from "../columns/index.js";
-import { currentSchema, type Field, findSchema, type Snapshot } from "../format/index.js";
+import { currentSchema, type Snapshot, snapshotSchema } from "../format/index.js";
 import { type Given, givenRelation } from "./query/binder.js";
 import { Query } from "./query/query.js";
 import { FILE_COLUMN, POSITION_COLUMN, type Source } from "./query/scan.js";
@@ -22,15 +22,11 @@ function conditionOf({ name }: StoredTable, condition: string): SqlPart {
   return sql`(${statement.where})`;
 }
 
-function writtenFields({ metadata }: StoredTable, snapshot: Snapshot): readonly Field[] {
-  return (findSchema(metadata, snapshot["schema-id"]) ?? currentSchema(metadata)).fields;
-}
-
 /** Every column of every version under its latest name, each in the type that it had in the snapshot. */
 function rowsAt(stored: StoredTable, snapshot?: Snapshot): Source {
   const master = currentRows(project(stored, { kind: "master" })!);
   if (!snapshot) return master;
-  const written = writtenFields(stored, snapshot);
+  const written = snapshotSchema(stored.metadata, snapshot).fields;
   const fields = master.schema.fields.map((field) => {
     const formerIds = stored.model.columns.find((column) => column.field.id === field.id)?.formerFieldIds ?? [];
     const then = written.find(({ id }) => id === field.id || formerIds.includes(id)) ?? field;
@@ -46,7 +42,8 @@ function identifyingColumns(
 ): { columns: string[]; hasKey: boolean } {
   const { metadata, model } = stored;
   const lasting = currentSchema(metadata).fields.filter(
-    ({ id }) => !isBlank(model, id) && snapshots.every((each) => writtenFields(stored, each).some((f) => f.id === id)),
+    ({ id }) =>
+      !isBlank(model, id) && snapshots.every((each) => snapshotSchema(metadata, each).fields.some((f) => f.id === id)),
   );
   const key = rowKey(stored).map(({ id }) => id);
   const hasKey = key.length > 0 && key.every((id) => lasting.some((field) => field.id === id));

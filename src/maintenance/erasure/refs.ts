@@ -9,16 +9,15 @@ import {
 } from "../../catalog/index.js";
 import {
   childFields,
-  currentSchema,
   type Field,
   findRef,
-  findSchema,
   findSnapshot,
   MAIN_BRANCH,
   promotes,
   RowSet,
   type Schema,
   type Snapshot,
+  snapshotSchema,
   type TableRequirement,
   withChildFields,
 } from "../../format/index.js";
@@ -69,10 +68,6 @@ export function searchIn(table: StoredTable, { snapshot, heads }: Pinned, { wher
   return { snapshot, condition: where, deletedSince, sparesUpdates: where !== undefined || columns.length > 0 };
 }
 
-function schemaOf({ metadata }: StoredTable, snapshot: Snapshot): Schema {
-  return findSchema(metadata, snapshot["schema-id"]) ?? currentSchema(metadata);
-}
-
 function editOf({ io }: MaintenanceContext, { metadata }: StoredTable, snapshot: Snapshot): Promise<TableEdit> {
   const refs = { ...metadata.refs, [SCRATCH_REF]: { type: "branch", "snapshot-id": snapshot["snapshot-id"] } as const };
   return TableEdit.open(io, { location: metadata.location, metadata: { ...metadata, refs }, ref: SCRATCH_REF });
@@ -92,7 +87,7 @@ async function replace(
     const edit = await editOf(job, table, snapshot);
     change(edit);
     const terms = { operation: "replace", summary: sealSummary(), ...options } as const;
-    const { updates } = await edit.finish({ ...terms, schema: schemaOf(table, pinned.snapshot) });
+    const { updates } = await edit.finish({ ...terms, schema: snapshotSchema(table.metadata, pinned.snapshot) });
     const added = updates.find((update) => update.action === "add-snapshot")?.snapshot;
     if (!added) return undefined;
     const to = added["snapshot-id"];
@@ -186,7 +181,10 @@ async function filesToRewrite(job: Job, table: StoredTable, pinned: readonly Pin
   const onMain = new Set((await openEdit(job, table)).files().map(({ file }) => file.path));
   const uses: { live: LiveFile; schemas: Schema[] }[] = [];
   for (const { snapshot, heads } of pinned) {
-    const schemas = [schemaOf(table, snapshot), ...heads.flatMap((name) => findBranch(table, name)?.schema ?? [])];
+    const schemas = [
+      snapshotSchema(table.metadata, snapshot),
+      ...heads.flatMap((name) => findBranch(table, name)?.schema ?? []),
+    ];
     for (const live of (await editOf(job, table, snapshot)).files())
       if (!onMain.has(live.file.path)) uses.push({ live, schemas });
   }
